@@ -1,0 +1,25 @@
+-- One row: the trace.
+--
+-- @column path: The file that was read.
+-- @column format: `chrome-json`, `xspace`, `perfetto-proto`, `flight-recorder`, `py-spy` or
+--   `training-log`.
+-- @column producer: `jax`, `pytorch`, another tool's name, or `unknown`.
+-- @column rank: From the trace, else from its name. NULL if unknown.
+-- @column world_size: NULL if unknown.
+-- @column verdict: As `traceq check` gives it when nothing is expected.
+-- @column origin_ns: Unix time of `ts` 0, in ns. NULL if unknown.
+-- @column shift_ns: What was subtracted from the file's own timestamps, in ns.
+-- @column host: The host's name, if recorded.
+-- @column devices: The device models, if recorded.
+CREATE TABLE ml_trace (
+  path TEXT,
+  format TEXT,
+  producer TEXT,
+  rank INTEGER,
+  world_size INTEGER,
+  verdict TEXT,
+  origin_ns INTEGER,
+  shift_ns INTEGER,
+  host TEXT,
+  devices TEXT
+);

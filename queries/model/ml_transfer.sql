@@ -1,0 +1,45 @@
+-- One row is a copy or a fill on a GPU.
+--
+-- @column id: The `slice` id.
+-- @column name: Such as `Memcpy HtoD (Pageable -> Device)`.
+-- @column device: The device's number.
+-- @column stream: The stream's number.
+-- @column ts: Start, in ns.
+-- @column dur: Length, in ns.
+-- @column bytes: NULL if not recorded.
+-- @column step: The step that launched it.
+-- @column step_id: That step's row in `ml_step`.
+-- @column launch_id: The `slice` id of the runtime call that launched it.
+CREATE VIEW ml_transfer AS
+WITH
+  transfer AS (
+    SELECT
+      *,
+      -- XLA: "kind_src:pinned kind_dst:device size:4096 dest:0 async:1", or "num_bytes:4096".
+      replace(
+        coalesce(_arg!(arg_set_id, 'memcpy_details'), _arg!(arg_set_id, 'memset_details')),
+        'num_bytes:',
+        'size:'
+      ) AS details
+    FROM _device_event
+    WHERE kind = 'transfer'
+  )
+SELECT
+  id,
+  name,
+  device,
+  stream,
+  ts,
+  dur,
+  CAST(
+    coalesce(
+      _arg!(arg_set_id, 'bytes'),
+      iif(instr(details, 'size:'), substr(details, instr(details, 'size:') + 5), NULL),
+      -- ROCm records the size on the call.
+      (SELECT _arg!(call.arg_set_id, 'size') FROM slice AS call WHERE call.id = launch_id)
+    ) AS INT
+  ) AS bytes,
+  _step_number!(transfer.step_id) AS step,
+  step_id,
+  launch_id
+FROM transfer;

@@ -1,0 +1,57 @@
+"""Check that JAX and PyTorch profiler traces are whole, then query them with SQL.
+
+The names here are the whole public interface; every submodule is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from traceq._version import __version__
+from traceq.errors import (
+    IncompleteTraceError,
+    MissingDataError,
+    QueryError,
+    TraceqError,
+    TruncatedTraceWarning,
+    UnreadableError,
+)
+
+if TYPE_CHECKING:
+    from traceq.checking import check
+    from traceq.integrity.findings import Finding
+    from traceq.integrity.results import CheckResult
+    from traceq.trace import Trace, load
+
+__all__ = [
+    "CheckResult",
+    "Finding",
+    "IncompleteTraceError",
+    "MissingDataError",
+    "QueryError",
+    "Trace",
+    "TraceqError",
+    "TruncatedTraceWarning",
+    "UnreadableError",
+    "__version__",
+    "check",
+    "load",
+]
+
+# Imported on first use, so that `traceq --help` and the engine's process start quickly.
+_LAZY = {
+    "CheckResult": "integrity.results",
+    "Finding": "integrity.findings",
+    "Trace": "trace",
+    "check": "checking",
+    "load": "trace",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'traceq' has no attribute {name!r}")
+    return getattr(import_module(f"traceq.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,94 @@
+"""The commands that need only a trace's outline: `check` and `info`."""
+
+import json
+from enum import Enum
+from functools import partial
+from typing import Annotated
+
+from typer import Exit, Option
+
+from traceq.cli import options
+from traceq.cli.console import complain, show
+from traceq.errors import TraceqError
+from traceq.words import printable
+
+EXIT_CODES = {"complete": 0, "truncated": 1, "unreadable": 2, "unknown": 3}
+
+
+class CheckFormat(str, Enum):
+    text = "text"
+    json = "json"
+    junit = "junit"
+
+
+def check(
+    paths: options.PathsArg,
+    expect_steps: Annotated[
+        int | None, Option(min=1, metavar="N", help="Whole steps that each trace should hold.")
+    ] = None,
+    expect_ranks: Annotated[
+        int | None, Option(min=1, metavar="N", help="Ranks that should have left a trace.")
+    ] = None,
+    expect_device: Annotated[
+        bool, Option("--expect-device", help="Fail if there is no GPU or TPU work.")
+    ] = False,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
+    format: CheckFormat = CheckFormat.text,
+    step_name: options.StepName = None,
+    engine: options.EngineName = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Tell whether traces are whole, and if not, why.
+
+    Exits 0 if complete, 1 if truncated, 2 if unreadable, 3 if it cannot tell.
+    """
+    from traceq import checking
+    from traceq.render.check import as_junit, as_text
+
+    with options.workers(jobs, scheduler) as workers:
+        result = checking.check(
+            paths,
+            expect_steps=expect_steps,
+            expect_ranks=expect_ranks,
+            expect_device=expect_device,
+            strict=strict,
+            step_name=step_name,
+            engine=engine,
+            jobs=workers.jobs,
+            executor=workers.executor,
+        )
+    nothing_read = result.verdict == "unreadable" and len(result.traces) == 1
+    if nothing_read:
+        complain(printable(result.traces[0].findings[0].message))
+    if format is CheckFormat.json:
+        show(json.dumps(result.to_dict(), indent=2))
+    elif format is CheckFormat.junit:
+        show(as_junit(result, strict))
+    elif not nothing_read:
+        show(as_text(result))
+    raise Exit(EXIT_CODES[result.verdict])
+
+
+def info(
+    paths: options.PathsArg,
+    step_name: options.StepName = None,
+    engine: options.EngineName = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Say what traces hold: steps, tracks, kinds of event."""
+    from traceq.formats.reader import ReadOptions
+    from traceq.info import describe
+    from traceq.render.info import as_text
+    from traceq.sources.discover import discover
+
+    work = partial(describe, ReadOptions(step_name=step_name, engine=engine))
+    with options.workers(jobs, scheduler) as workers:
+        results = workers.map(work, discover(paths).inputs)
+    if described := [as_text(result) for result in results if not isinstance(result, TraceqError)]:
+        show("\n\n".join(described))
+    failures = [result for result in results if isinstance(result, TraceqError)]
+    for failure in failures:
+        complain(printable(str(failure)))
+    raise Exit(2 if failures else 0)

@@ -1,0 +1,56 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from traceq.workers import Workers
+
+_WHAT_A_PATH_IS = "A trace, directory, archive, glob or URL; - is standard input."
+
+PathArg = Annotated[str, Argument(metavar="PATH", help=_WHAT_A_PATH_IS)]
+PathsArg = Annotated[list[str], Argument(metavar="PATH...", help=_WHAT_A_PATH_IS)]
+StepName = Annotated[
+    str | None, Option(metavar="GLOB", help="The name of the event that marks a step.")
+]
+EngineName = Annotated[
+    str | None,
+    Option("--engine", metavar="PATH", help="A native trace_processor_shell, or 'embedded'."),
+]
+Jobs = Annotated[
+    int | None,
+    Option("--jobs", "-j", min=1, metavar="N", help="Processes to use; by default, one a core."),
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Read the traces on this Dask cluster.")
+]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither use nor keep an image of the trace.")]
+CommPatterns = Annotated[
+    list[str] | None,
+    Option("--comm-pattern", metavar="GLOB", help="Also count these kernels as communication."),
+]
+PackDirs = Annotated[
+    list[Path] | None,
+    Option("--pack-dir", metavar="DIR", help="A directory of your own .sql files."),
+]
+
+
+class TextOrJson(str, Enum):
+    text = "text"
+    json = "json"
+
+
+@contextmanager
+def workers(jobs: int | None, scheduler: str | None) -> Iterator["Workers"]:
+    from traceq.workers import Workers, dask_executor
+
+    if scheduler is None:
+        yield Workers(jobs)
+    else:
+        with dask_executor(scheduler) as executor:
+            yield Workers(executor=executor)

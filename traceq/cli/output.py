@@ -1,0 +1,66 @@
+"""Where a query's rows and its caveats go."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO
+
+from typer import Option
+
+from traceq.cli.console import complain, standard_output, warn
+from traceq.errors import TraceqError
+from traceq.files import output_file
+from traceq.words import printable
+
+if TYPE_CHECKING:
+    from traceq.dataset import Dataset
+
+
+class TableFormat(str, Enum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    jsonl = "jsonl"
+    markdown = "markdown"
+    parquet = "parquet"
+
+
+Format = Annotated[
+    TableFormat | None, Option(help="By default a table, or what the name given to -o suggests.")
+]
+Output = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write to a file.")]
+
+
+def choose_format(format: TableFormat | None, output: Path | None) -> str:
+    suffix = output.suffix.lower().lstrip(".").replace("md", "markdown") if output else ""
+    chosen = format.value if format else suffix if suffix in TableFormat.__members__ else "table"
+    if chosen == "parquet" and output is None and sys.stdout.isatty():
+        raise TraceqError("Parquet is binary. Name a file for it with -o.")
+    return chosen
+
+
+@contextmanager
+def destination(output: Path | None) -> Iterator[BinaryIO]:
+    with output_file(output) if output else standard_output() as file:
+        yield file
+
+
+def screen_width(output: Path | None = None) -> int | None:
+    """Long names are shortened on a terminal only."""
+    return shutil.get_terminal_size().columns if not output and sys.stdout.isatty() else None
+
+
+def report_caveats(dataset: "Dataset") -> int:
+    """Say what makes the answers doubtful, and return the exit code."""
+    from traceq.render.check import caveats
+
+    for caveat in (*caveats(dataset.losses()), *dataset.gaps[:5]):
+        warn(caveat)
+    if len(dataset.gaps) > 5:
+        warn(f"And {len(dataset.gaps) - 5:,} more like those.")
+    for failure in dataset.failures:
+        complain(printable(str(failure)))
+    return 2 if dataset.failures else 0

@@ -1,0 +1,183 @@
+"""The commands that run SQL: `sql`, `run` and `packs`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from traceq.cli import options, output
+from traceq.cli.console import note, show
+from traceq.errors import MissingDataError, QueryError, TraceqError
+
+if TYPE_CHECKING:
+    from traceq.dataset import Dataset, Question
+
+Then = Annotated[
+    str | None, Option(metavar="QUERY", help="Query the rows of all traces as the table `result`.")
+]
+
+
+@contextmanager
+def opened(
+    paths: str | list[str],
+    written: Path | None,
+    step_name: str | None,
+    comm_patterns: list[str] | None,
+    engine: str | None,
+    no_cache: bool,
+    jobs: int | None,
+    scheduler: str | None,
+) -> Iterator["Dataset"]:
+    from traceq.dataset import Dataset
+    from traceq.formats.reader import ReadOptions
+    from traceq.loading.session import LoadOptions
+
+    read = ReadOptions(step_name=step_name, engine=engine)
+    load = LoadOptions(read, not no_cache, tuple(comm_patterns or ()))
+    with (
+        options.workers(jobs, scheduler) as workers,
+        closing(Dataset(paths, load, workers)) as dataset,
+    ):
+        if written:
+            dataset.found.refuse_to_overwrite(written)
+        yield dataset
+
+
+def sql(
+    path: options.PathArg,
+    query: Annotated[str | None, Argument(metavar="[QUERY]", help="PerfettoSQL.")] = None,
+    file: Annotated[
+        Path | None, Option("--file", "-f", metavar="FILE", help="Read the query from a file.")
+    ] = None,
+    then: Then = None,
+    format: output.Format = None,
+    out: output.Output = None,
+    step_name: options.StepName = None,
+    comm_pattern: options.CommPatterns = None,
+    engine: options.EngineName = None,
+    no_cache: options.NoCache = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Run SQL on a trace, or on each trace of a job.
+
+    With no query, it is read from standard input, or from a prompt on a terminal.
+    """
+    from traceq.dataset import Question
+    from traceq.render.tables import write_table
+
+    chosen = output.choose_format(format, out)
+    query = _query_text(path, query, file)
+    if query is None and out:
+        raise TraceqError("-o needs a query. Give one, or leave -o out to get a prompt.")
+    with opened(path, out, step_name, comm_pattern, engine, no_cache, jobs, scheduler) as dataset:
+        if query is None:
+            from traceq.cli.prompt import converse
+
+            converse(dataset, chosen)
+            return
+        table = dataset.ask(Question(query, then=[then] if then else []))
+        with output.destination(out) as destination:
+            write_table(table, chosen, destination, width=output.screen_width(out))
+        raise Exit(output.report_caveats(dataset))
+
+
+def _query_text(path: str, query: str | None, file: Path | None) -> str | None:
+    from traceq.catalog import decode_sql, read_text
+    from traceq.engine.sqltext import words
+
+    if query is not None and file:
+        raise TraceqError("Both a query and -f were given. Leave one out.")
+    if file and str(file) != "-":
+        query = read_text(file)
+    elif query is None or query == "-":
+        if path == "-":
+            raise TraceqError("The trace is on standard input, so give the query as an argument.")
+        if sys.stdin.isatty() and query is None and not file:
+            return None
+        query = decode_sql(sys.stdin.buffer.read())
+    if not set(words(query)) - {";"}:
+        raise QueryError("The query is empty. Try: SELECT * FROM ml_step")
+    return query
+
+
+def run(
+    path: options.PathArg,
+    name: Annotated[
+        str, Argument(metavar="QUERY", help="PACK.QUERY, a whole PACK, or your own .sql file.")
+    ],
+    parameter: Annotated[
+        list[str] | None, Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter.")
+    ] = None,
+    then: Then = None,
+    format: output.Format = None,
+    out: output.Output = None,
+    pack_dir: options.PackDirs = None,
+    step_name: options.StepName = None,
+    comm_pattern: options.CommPatterns = None,
+    engine: options.EngineName = None,
+    no_cache: options.NoCache = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Run a ready-made query; `traceq packs` lists them."""
+    from traceq.render.tables import write_tables
+
+    chosen = output.choose_format(format, out)
+    questions = _questions(name, parameter or [], pack_dir or [])
+    if len(questions) > 1 and (then or chosen in ("csv", "parquet")):
+        raise TraceqError(
+            f"`{name}` is {len(questions)} queries with different columns. For --then, CSV or "
+            f"Parquet, name one, such as {questions[0].name}."
+        )
+    if then:
+        questions = [replace(questions[0], then=[*questions[0].then, then])]
+    with opened(path, out, step_name, comm_pattern, engine, no_cache, jobs, scheduler) as dataset:
+        answers = dict(zip((q.name for q in questions), dataset.ask_all(questions), strict=True))
+        tables = {
+            name: None if isinstance(answer, MissingDataError) else answer
+            for name, answer in answers.items()
+        }
+        with output.destination(out) as destination:
+            write_tables(tables, chosen, destination, output.screen_width(out))
+        for answer in answers.values():
+            if isinstance(answer, MissingDataError):
+                note(str(answer))
+        raise Exit(output.report_caveats(dataset))
+
+
+def _questions(name: str, settings: list[str], pack_dirs: list[Path]) -> list["Question"]:
+    from traceq.catalog import Packs
+    from traceq.dataset import Question
+
+    if malformed := [setting for setting in settings if "=" not in setting]:
+        raise QueryError(f"-p {malformed[0]} has no value. Write it as NAME=VALUE.")
+    given = dict(setting.split("=", 1) for setting in settings)
+    queries = Packs(pack_dirs).select(name)
+    # In a pack, each query takes the parameters that it has. One that none has is an error.
+    unclaimed = given.keys() - {name for query in queries for name in query.parameters}
+    return [
+        Question.of(
+            query, {key: given[key] for key in unclaimed | (given.keys() & query.parameters)}
+        )
+        for query in queries
+    ]
+
+
+def packs(
+    name: Annotated[str | None, Argument(metavar="[PACK[.QUERY]]")] = None,
+    pack_dir: options.PackDirs = None,
+) -> None:
+    """List the ready-made queries, or describe some."""
+    from traceq.catalog import Packs
+    from traceq.render.packs import described, listing
+
+    available = Packs(pack_dir or [])
+    if name is None:
+        show(listing(available.queries.values()))
+    else:
+        show("\n\n".join(map(described, available.select(name))))

@@ -1,0 +1,1 @@
+"""`traceq convert`: any input as one file that Perfetto's UI opens with nothing lost."""

@@ -1,0 +1,1 @@
+"""Runs Perfetto's trace processor and speaks its protocol. Knows nothing of machine learning."""

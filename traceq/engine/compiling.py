@@ -1,0 +1,69 @@
+"""Compiles the WebAssembly module once per machine, within the process's address-space limit."""
+
+import contextlib
+import hashlib
+import platform
+import resource
+from pathlib import Path
+
+import wasmtime
+from isal.isal_zlib import crc32
+
+from traceq.engine.locate import EMBEDDED_VERSION
+from traceq.files import private_cache_dir, replacing
+from traceq.limits import MIB
+
+MODULES = Path(__file__).with_name("wasm")
+_PYTHON_AND_CODE_BYTES = 550 * MIB
+
+
+def load_module(wide: bool) -> tuple[wasmtime.Engine, wasmtime.Module]:
+    path = MODULES / ("trace_processor_memory64.wasm" if wide else "trace_processor.wasm")
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    limited = address_space != resource.RLIM_INFINITY and address_space < (24 << 30)
+    engine = wasmtime.Engine(_config(wide, address_space if limited else None))
+
+    directory = private_cache_dir("engine")
+    if directory is None:
+        return engine, wasmtime.Module.from_file(engine, path)
+    cached = directory / _cache_name(path, limited)
+    # wasmtime itself refuses code that was compiled by another version or for another CPU.
+    with contextlib.suppress(OSError, wasmtime.WasmtimeError):
+        stored = cached.read_bytes()
+        code = stored[:-4]
+        if stored[-4:] == _checksum(code):
+            return engine, wasmtime.Module.deserialize(engine, code)
+    module = wasmtime.Module.from_file(engine, path)
+    with contextlib.suppress(OSError), replacing(cached) as temporary:
+        code = bytes(module.serialize())
+        temporary.write_bytes(code + _checksum(code))
+    return engine, module
+
+
+def _checksum(code: bytes) -> bytes:
+    return crc32(code).to_bytes(4, "little")
+
+
+def _config(wide: bool, address_space: int | None) -> wasmtime.Config:
+    config = wasmtime.Config()
+    config.wasm_memory64 = wide
+    config.max_wasm_stack = 2_000_000
+    if address_space is not None:
+        config.memory_reservation = 0
+        config.memory_guard_size = 65536
+        config.memory_reservation_for_growth = max(address_space - _PYTHON_AND_CODE_BYTES, 0)
+        config.parallel_compilation = False
+    elif wide:
+        # Without room reserved, memory is copied as it grows, which doubles the peak.
+        config.memory_reservation = 16 << 30
+    return config
+
+
+def _cache_name(module: Path, limited: bool) -> str:
+    # A home directory may be shared by machines with different CPUs.
+    cpu = platform.machine()
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open() as lines:
+        cpu += next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    installed = Path(wasmtime.__file__).parent.parent.glob("wasmtime-*-info")
+    key = repr((EMBEDDED_VERSION, sorted(path.name for path in installed), cpu, limited))
+    return f"{module.stem}-{hashlib.sha256(key.encode()).hexdigest()[:16]}.bin"

@@ -1,0 +1,109 @@
+"""The engine's child process: started in a moment, killed on close, explained when it dies."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import weakref
+from pathlib import Path
+from typing import IO, NoReturn
+
+from traceq.engine import framing
+from traceq.errors import EngineError
+
+# `python -m` would put the working directory on the path, where a user's random.py may lie.
+_BOOT = (
+    f"import runpy, sys; sys.path[:] = sys.argv.pop(1).split({os.pathsep!r}); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
+
+
+class EngineOutOfMemory(EngineError):
+    pass
+
+
+class EngineProcess:
+    def __init__(self, native: str | None, wide: bool) -> None:
+        if native:
+            arguments = ["traceq.engine.lifeline", str(os.getpid()), native, "--stdiod"]
+        else:
+            arguments = ["traceq.engine.embedded", "--stdiod", *(["--wide"] if wide else [])]
+        self._name = native or "The embedded trace processor"
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
+        self._child = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, _module_path(), *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            start_new_session=True,  # Ctrl-C is for the parent to handle.
+        )
+        assert self._child.stdin
+        assert self._child.stdout
+        self._requests, self._replies = self._child.stdin, self._child.stdout
+        _enlarge(self._requests)
+        self.close = weakref.finalize(self, _kill, self._child, self._log, os.getpid())
+
+    def send(self, tag: int, body: bytes) -> None:
+        try:
+            self._requests.write(framing.header(tag, len(body)))
+            self._requests.write(body)
+            self._requests.flush()
+        except BrokenPipeError:
+            self.fail()
+
+    def receive(self, tag: int) -> bytes:
+        if self._replies.peek(1)[:1] != bytes([tag]):  # type: ignore[attr-defined]
+            self.fail()
+        frame = framing.read_frame(self._replies)
+        if frame is None:
+            self.fail()
+        return frame[1]
+
+    def fail(self) -> NoReturn:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(timeout=1)
+        status = self._child.returncode
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 4000))
+        log = self._log.read().decode(errors="replace").strip()
+        self.close()
+        if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            raise EngineOutOfMemory(f"{self._name} was killed, as happens when memory runs out.")
+        if any(sign in log for sign in ("out of memory", "bad_alloc", "Cannot allocate memory")):
+            raise EngineOutOfMemory(f"{self._name} ran out of memory.")
+        reason = log.splitlines()[-1] if log else f"exit status {status}"
+        if status is None:
+            reason = "it does not speak Perfetto's protocol"
+        raise EngineError(
+            f"{self._name} stopped unexpectedly ({reason}). Try again, or use another engine "
+            "with --engine."
+        )
+
+
+def _module_path() -> str:
+    """The parent's import path without the working directory, unless traceq itself is there."""
+    entries = [entry for entry in sys.path if entry and Path(entry) != Path.cwd()]
+    return os.pathsep.join([*entries, str(Path(__file__).parents[2])])
+
+
+def _enlarge(pipe: IO[bytes]) -> None:
+    """A larger pipe lets the parent prepare the next chunk while the engine parses this one."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+
+def _kill(child: "subprocess.Popen[bytes]", log: IO[bytes], owner: int) -> None:
+    if os.getpid() != owner:  # A fork of the user's program is exiting.
+        return
+    if child.poll() is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+    for stream in (child.stdin, child.stdout, log):
+        with contextlib.suppress(OSError):
+            assert stream
+            stream.close()

@@ -1,0 +1,125 @@
+"""What every reader yields: batches of Chrome-style events, with their times as columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Id = int | str
+Track = tuple[Id, Id]
+Column = NDArray[np.int64]
+# The names of the args that are wanted, or None for all.
+ArgNames = frozenset[str] | None
+
+NO_ARGS = msgspec.Raw()
+UNFINISHED = -1
+SPAN = "X"
+INSTANT_PHASES = frozenset("iIR")
+FLOW_PHASES = frozenset("stf")
+
+
+class Event(msgspec.Struct, gc=False, omit_defaults=True):
+    """`ts` and `dur` are as a file has them; the exact times are in the batch's columns."""
+
+    ph: str = ""
+    cat: str = ""
+    name: str = ""
+    pid: Id = ""
+    tid: Id | None = None
+    ts: float = float("nan")
+    dur: float = -1.0
+    args: msgspec.Raw = NO_ARGS
+    id: Any = None
+    bp: Any = None
+    s: Any = None
+    id2: Any = None
+    scope: Any = None
+    bind_id: Any = None
+    flow_in: Any = None
+    flow_out: Any = None
+    tts: Any = None
+    tdur: Any = None
+
+
+class Hints(msgspec.Struct, gc=False):
+    """The few args that `check` reads."""
+
+    correlation: Any = None
+    correlation_id: Any = None
+    step_num: Any = None
+    finished: Any = None
+    is_root: Any = msgspec.field(default=None, name="_r")
+
+
+HINT_NAMES = frozenset(Hints.__struct_encode_fields__)
+
+
+@dataclass
+class Kind:
+    """What many events have in common, stored once."""
+
+    phase: str
+    category: str
+    name: str
+    pid: Id
+    tid: Id
+    # Of the first such event, and only where the producer gives no category.
+    arg_names: frozenset[str] = frozenset()
+    on_device: bool = False
+
+    @property
+    def track(self) -> Track:
+        return self.pid, self.tid
+
+
+class KindTable(dict[tuple[str, str, str, Id, Id | None], int]):
+    def __init__(self) -> None:
+        self.kinds: list[Kind] = []
+
+    def __missing__(self, key: tuple[str, str, str, Id, Id | None]) -> int:
+        phase, category, name, pid, tid = key
+        self.kinds.append(Kind(phase, category, name, pid, pid if tid is None else tid))
+        index = self[key] = len(self.kinds) - 1
+        return index
+
+    def indexes(self, events: list[Event]) -> NDArray[np.int32]:
+        return np.array([self[e.ph, e.cat, e.name, e.pid, e.tid] for e in events], np.int32)
+
+
+@dataclass
+class Batch:
+    kind: NDArray[np.int32]
+    start: Column
+    dur: Column
+    # Built on demand, since `check` needs only the columns.
+    events: Callable[[], list[Event]]
+    hints: list[tuple[int, Hints]] = field(default_factory=list)
+
+
+def encode_args(args: dict[str, Any], wanted: ArgNames = None) -> msgspec.Raw:
+    if wanted is not None:
+        args = {name: value for name, value in args.items() if name in wanted}
+    return msgspec.Raw(msgspec.json.encode(args)) if args else NO_ARGS
+
+
+def decode_args(event: Event) -> dict[str, Any]:
+    try:
+        args = _ARGS.decode(event.args) if event.args else {}
+    except (msgspec.DecodeError, RecursionError):  # An integer of thousands of digits, say.
+        return {"unparsed": bytes(event.args).decode(errors="replace")}
+    return args if isinstance(args, dict) else {} if args is None else {"value": args}
+
+
+def as_integer(value: Any) -> int | None:
+    """JAX writes numbers as strings."""
+    try:
+        number = int(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if -(1 << 63) <= number < 1 << 63 else None
+
+
+_ARGS = msgspec.json.Decoder(float_hook=float)

@@ -1,0 +1,130 @@
+"""Decodes runs of Chrome JSON events, with their times exact to the nanosecond."""
+
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from functools import cache
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from traceq.formats.events import NO_ARGS, UNFINISHED, ArgNames, Column, Event
+
+NO_TIME = np.iinfo(np.int64).min
+# Below this many microseconds, a double is within half a nanosecond of the decimal it came from.
+_EXACT_BELOW_US = 2.0**43
+_LONGEST_NS = 1 << 62
+
+
+@dataclass
+class Run:
+    events: list[Event]
+    start: Column
+    dur: Column
+
+    def take(self, indexes: Any) -> "Run":
+        events = [self.events[index] for index in indexes]
+        return Run(events, self.start[indexes], self.dur[indexes])
+
+
+class _Loose(Event, gc=False):
+    """Accepts any type anywhere."""
+
+    ph: Any = ""
+    cat: Any = ""
+    name: Any = ""
+    pid: Any = ""
+    tid: Any = None
+    ts: msgspec.Raw = NO_ARGS  # type: ignore[assignment]
+    dur: msgspec.Raw = NO_ARGS  # type: ignore[assignment]
+
+
+_LOOSE = msgspec.json.Decoder(list[_Loose], float_hook=float)
+
+
+class RunDecoder:
+    def __init__(self) -> None:
+        self._typed = msgspec.json.Decoder(list[Event])
+        self._doubles_suffice = True
+
+    def __call__(self, text: bytes) -> Run:
+        if self._doubles_suffice:
+            try:
+                events = self._typed.decode(text)
+            except msgspec.ValidationError:
+                return _decode_loosely(text)
+            start = np.array([event.ts for event in events], np.float64)
+            dur = np.array([event.dur for event in events], np.float64)
+            if not (np.abs(start) >= _EXACT_BELOW_US).any() and (dur < _EXACT_BELOW_US).all():
+                lengths = np.where(dur < 0, UNFINISHED, _nanoseconds(np.maximum(dur, 0)))
+                return Run(events, _nanoseconds(start), lengths)
+            self._doubles_suffice = False
+        return _decode_loosely(text)
+
+
+def _nanoseconds(microseconds: Any) -> Column:
+    missing = np.isnan(microseconds)
+    microseconds[missing] = 0
+    whole = np.floor(microseconds)
+    exact: Column = whole.astype(np.int64) * 1000
+    exact += np.rint((microseconds - whole) * 1000).astype(np.int64)
+    exact[missing] = NO_TIME
+    return exact
+
+
+def _decode_loosely(text: bytes) -> Run:
+    loose = _LOOSE.decode(text)
+    start = np.array([_exact(event.ts) for event in loose], np.int64)
+    dur = np.array([_exact(event.dur) for event in loose], np.int64)
+    events = []
+    for event in loose:
+        ph, cat, name, pid, tid, _, _, *rest = msgspec.structs.astuple(event)
+        tid = tid if tid is None else _id(tid)
+        events.append(Event(_text(ph), _text(cat), _text(name), _id(pid), tid, 0.0, -1.0, *rest))
+    return Run(events, start, np.maximum(dur, UNFINISHED))
+
+
+def _exact(microseconds: msgspec.Raw) -> int:
+    text = bytes(microseconds).strip(b'"')
+    whole, _, decimals = text.partition(b".")
+    try:
+        if whole.isdigit() and len(whole) < 20 and len(decimals) <= 3:
+            exact = int(whole + decimals.ljust(3, b"0"))
+        elif abs(number := Decimal(text.decode())) < _LONGEST_NS:
+            exact = round(number * 1000)
+        else:
+            return NO_TIME
+    except (InvalidOperation, ArithmeticError, ValueError):
+        return NO_TIME
+    return exact if abs(exact) < _LONGEST_NS else NO_TIME
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else str(value)
+
+
+def _id(value: Any) -> int | str:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if type(value) is int else _text(value)
+
+
+def keep_args(events: list[Event], wanted: ArgNames) -> None:
+    """Drop the args that are not wanted: the engine's time goes mostly on args."""
+    if wanted is None:
+        return
+    decoder, encode = _projection(wanted), msgspec.json.Encoder().encode
+    for event in events:
+        try:
+            kept = encode(decoder.decode(event.args)) if wanted and event.args else b"{}"
+        except msgspec.DecodeError:
+            continue
+        event.args = NO_ARGS if kept == b"{}" else msgspec.Raw(kept)
+
+
+@cache
+def _projection(wanted: frozenset[str]) -> "msgspec.json.Decoder[Any]":
+    names = {f"arg{index}": name for index, name in enumerate(sorted(wanted))}
+    fields = [(field, msgspec.Raw, NO_ARGS) for field in names]
+    struct = msgspec.defstruct("Wanted", fields, rename=names, omit_defaults=True, gc=False)
+    return msgspec.json.Decoder(struct)

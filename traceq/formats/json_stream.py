@@ -1,0 +1,197 @@
+"""Cuts a Chrome JSON stream into runs of whole events, mending or salvaging where it must.
+
+A run is decoded in one call. It ends at text that looks like a boundary between events; if it
+decodes, the guess was right, since no other prefix of an array is valid with a `]` added. Only a
+run that fails is gone through event by event, so sound files do not pay for the mending.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from traceq import limits
+from traceq.errors import BadInput
+from traceq.formats.json_mend import Incomplete, Mender, Unmendable
+from traceq.sources.layers import Chunks, Damage
+
+T = TypeVar("T")
+
+_ARRAY_START = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
+_BOUNDARY = re.compile(rb"\}\s*,\s*(?=\{)")
+_EVENT_START = re.compile(rb'(?<=[,\s\0])\{\s*"(?:ph|name|cat|args|pid)"\s*:')
+_SEPARATORS = re.compile(rb"[\s,]*")
+_INVALID = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+# Mending looks ahead. Staying this far from the buffer's end makes it blind to where chunks split.
+_LOOKAHEAD_BYTES = 4096
+_ANY = msgspec.json.Decoder(float_hook=float)
+
+
+class EventStream(Generic[T]):
+    """`decode` is given valid-looking JSON arrays, and raises if one is not valid after all."""
+
+    def __init__(self, chunks: Chunks, decode: Callable[[bytes], T], damage: list[Damage]) -> None:
+        self.header: dict[str, Any] = {}
+        self.repairs: Counter[str] = Counter()
+        self._chunks = chunks
+        self._decode = decode
+        self._damage = damage
+        self._buffer = b""
+        self._at_end = False
+        self._array_closed = False
+
+    def __iter__(self) -> Iterator[T]:
+        if (is_bare := self._read_header()) is None:
+            return
+        while not self._array_closed:
+            before = len(self._buffer)
+            yield from self._whole_runs()
+            if self._at_end and not self._array_closed:
+                self._damage.append(Damage("its JSON stops inside the list of events"))
+                return
+            if not self._array_closed:
+                self._refill(len(self._buffer) == before, limits.EVENT_BYTES, "one event")
+        self._read_trailer(is_bare)
+
+    def _refill(self, stuck: bool, limit: int, of_what: str) -> None:
+        if len(self._buffer) > limit:
+            raise BadInput(
+                f"it is past traceq's limit of {limit >> 20} MiB for {of_what}. No profiler "
+                "writes that; check where the file came from."
+            )
+        # Doubling keeps the retries on one huge event linear.
+        pieces, wanted = [self._buffer], len(self._buffer) if stuck else 0
+        wanted = min(wanted, limit - len(self._buffer))
+        while wanted >= 0 and (chunk := next(self._chunks, None)) is not None:
+            pieces.append(chunk)
+            wanted -= len(chunk)
+        self._at_end = wanted >= 0
+        self._buffer = b"".join(pieces)
+
+    def _read_header(self) -> bool | None:
+        """Whether the file is a bare array; None if it is cut before its events begin."""
+        while not (start := _ARRAY_START.search(self._buffer)):
+            if self._at_end:
+                if self._is_whole_json(self._buffer):
+                    raise BadInput(
+                        "this JSON has no `traceEvents`, so it is not a trace. Name the file "
+                        "that the profiler wrote."
+                    )
+                self._damage.append(Damage("its JSON stops before the first event"))
+                return None
+            self._refill(True, limits.HEADER_BYTES, "a header")
+        header, self._buffer = self._buffer[: start.start()], self._buffer[start.end() :]
+        self._add_to_header(header.rstrip().removesuffix(b",") + b"}" if header else b"{}")
+        return not header
+
+    def _is_whole_json(self, data: bytes) -> bool:
+        try:
+            Mender(data.strip()).object(depth=1)
+        except (Incomplete, Unmendable):
+            return False
+        return True
+
+    def _read_trailer(self, is_bare: bool) -> None:
+        while not self._at_end:
+            self._refill(True, limits.HEADER_BYTES, "what follows the events")
+        trailer = self._buffer.strip(b"\0\x1a \t\r\n")
+        if re.search(rb'"traceEvents"\s*:|"ph"\s*:\s*"', trailer):
+            self._damage.append(Damage("more events follow the end of its list", at_end=False))
+        elif is_bare:
+            self.repairs["text after the end"] += bool(trailer)
+        elif not self._add_to_header(b"{" + trailer.removeprefix(b",")):
+            self._damage.append(Damage("its JSON stops after the last event, before its end"))
+
+    def _add_to_header(self, text: bytes) -> bool:
+        """False if the text is cut short."""
+        try:
+            self.header |= _ANY.decode(text)
+        except (*_INVALID, TypeError, ValueError):
+            mender = Mender(text.strip())
+            try:
+                self.header |= _ANY.decode(mender.object(depth=1))
+                self.repairs += mender.repairs or Counter({"text after the end": 1})
+            except (Incomplete, Unmendable, *_INVALID):
+                if not text.endswith(b"}") or text.count(b"{") > text.count(b"}"):
+                    return False
+                self.repairs["unreadable header"] += 1
+        return True
+
+    def _whole_runs(self) -> Iterator[T]:
+        buffer = self._buffer
+        boundary = _last_boundary(buffer)
+        if boundary is not None:
+            try:
+                run = self._checked(b"".join((b"[", memoryview(buffer)[: boundary[0]], b"]")))
+            except _INVALID:
+                boundary = None
+            else:
+                self._buffer = buffer[boundary[1] :]
+                yield run
+        if boundary is None or self._at_end:
+            events = list(self._one_by_one())
+            if events:
+                yield self._checked(b"[" + b",".join(events) + b"]")
+
+    def _checked(self, text: bytes) -> T:
+        if not text.isascii():
+            text.decode()  # msgspec does not look at the strings that it skips.
+        return self._decode(text)
+
+    def _one_by_one(self) -> Iterator[bytes]:
+        buffer, position = self._buffer, 0
+        safe_end = len(buffer) if self._at_end else len(buffer) - _LOOKAHEAD_BYTES
+        while True:
+            separators = _SEPARATORS.match(buffer, position)
+            assert separators
+            start = separators.end()
+            if start >= safe_end:
+                break
+            if buffer[start : start + 1] == b"]":
+                self._array_closed, position = True, start + 1
+                break
+            try:
+                event, end, repairs = _next_event(buffer, start)
+            except Incomplete:
+                break
+            except Unmendable:
+                resume = _EVENT_START.search(buffer, start + 1)
+                if resume is None:
+                    break
+                self._damage.append(Damage("part of its JSON is unreadable", at_end=False))
+                position = resume.start()
+                continue
+            if end > safe_end:
+                break
+            self.repairs += repairs
+            position = end
+            yield event
+        self._buffer = buffer[position:]
+
+
+def _last_boundary(buffer: bytes) -> tuple[int, int] | None:
+    brace = len(buffer)
+    for _ in range(64):
+        brace = buffer.rfind(b"}", 0, brace)
+        if brace < 0:
+            break
+        if match := _BOUNDARY.match(buffer, brace):
+            return brace + 1, match.end()
+    return None
+
+
+def _next_event(buffer: bytes, start: int) -> tuple[bytes, int, Counter[str]]:
+    if buffer[start : start + 1] != b"{":
+        raise Unmendable
+    if boundary := _BOUNDARY.search(buffer, start):
+        event = buffer[start : boundary.start() + 1]
+        try:
+            _ANY.decode(event)
+        except _INVALID:
+            pass
+        else:
+            return event, boundary.start() + 1, Counter()
+    mender = Mender(buffer, start)
+    return mender.object(), mender.position, mender.repairs

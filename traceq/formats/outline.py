@@ -1,0 +1,146 @@
+"""What `check` needs of a trace: 20 bytes a span, a few args, and the reader's facts."""
+
+from array import array
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from traceq.formats.categories import WINDOW, categorise
+from traceq.formats.events import SPAN, UNFINISHED, Batch, Column, Kind, as_integer
+from traceq.formats.reader import Facts, Reader
+
+NEVER = int(np.iinfo(np.int64).max)
+_YEAR_2001_NS = 10**18
+
+
+@dataclass
+class Outline:
+    """Spans are numbered in file order; `kind`, `start` and `dur` are indexed by that number."""
+
+    facts: Facts
+    kinds: list[Kind]
+    events_of_kind: Column
+    kind: NDArray[np.int32]
+    start: Column
+    dur: Column
+    # The earliest event of any phase.
+    first_ns: int
+    # Span numbers, and the id that ties each launch to its device work.
+    correlated: Column
+    correlation: Column
+    # Spans marked as steps, with their numbers where they have one.
+    step_numbers: dict[int, int | None]
+    unfinished: set[int]
+
+    def mask(self, test: Callable[[Kind], object]) -> NDArray[np.bool_]:
+        matching = [kind.phase == SPAN and bool(test(kind)) for kind in self.kinds]
+        if not any(matching):
+            return np.zeros(len(self.kind), np.bool_)
+        return np.array(matching, np.bool_)[self.kind]
+
+    def select(self, test: Callable[[Kind], object]) -> Column:
+        return np.flatnonzero(self.mask(test))
+
+    def count(self, test: Callable[[Kind], object]) -> int:
+        return sum(events for kind, events in self.span_kinds if test(kind))
+
+    def kind_of(self, span: int) -> Kind:
+        return self.kinds[int(self.kind[span])]
+
+    def end(self, spans: Column) -> Column:
+        """An unfinished span is taken to last as long as the trace."""
+        start, dur = self.start[spans], self.dur[spans]
+        return np.where(dur == UNFINISHED, self.last_ns, start + dur)
+
+    @cached_property
+    def span_kinds(self) -> list[tuple[Kind, int]]:
+        counted = zip(self.kinds, self.events_of_kind.tolist(), strict=False)
+        return [(kind, events) for kind, events in counted if events and kind.phase == SPAN]
+
+    @cached_property
+    def last_ns(self) -> int:
+        blocks = range(0, len(self.start), 1 << 20)
+        ends = (
+            (self.start[at : at + (1 << 20)] + self.dur[at : at + (1 << 20)].clip(0)).max()
+            for at in blocks
+        )
+        return int(max(ends, default=self.first_ns))
+
+    @cached_property
+    def has_window_span(self) -> bool:
+        return self.count(lambda kind: kind.category == WINDOW) > 0
+
+    @property
+    def shift_ns(self) -> int:
+        """Subtracted from the file's times, which the engine would round through a double."""
+        return 0 if 0 <= self.first_ns < 3600 * 10**9 else self.first_ns // 1000 * 1000
+
+    @property
+    def base_ns(self) -> int | None:
+        """Unix time of the file's time 0, if known."""
+        if self.facts.stamp:
+            return self.facts.stamp.origin_ns
+        return 0 if self.first_ns > _YEAR_2001_NS else self.facts.base_ns
+
+
+def scan(reader: Reader) -> Outline:
+    facts = Facts()
+    with reader.source.blamed():
+        outline = _gather(reader.batches(facts), reader.kinds.kinds, facts)
+    categorise(outline.kinds, facts)
+    if facts.stamp:
+        facts.rank, facts.world_size = facts.stamp.rank, facts.stamp.world_size
+        facts.devices = facts.stamp.devices
+    return outline
+
+
+def _gather(batches: Iterable[Batch], kinds: list[Kind], facts: Facts) -> Outline:
+    # Unlike a list of arrays joined at the end, these never exist twice.
+    kind, start, dur = array("i"), array("q"), array("q")
+    correlated, correlation = array("q"), array("q")
+    step_numbers: dict[int, int | None] = {}
+    unfinished: set[int] = set()
+    is_span = bytearray()
+    other_kinds = array("i")
+    first_ns = NEVER
+    for batch in batches:
+        if not len(batch.kind):
+            continue
+        is_span += bytes(entry.phase == SPAN for entry in kinds[len(is_span) :])
+        spans = np.frombuffer(is_span, np.bool_)[batch.kind]
+        numbers = (np.cumsum(spans) + (len(kind) - 1)).tolist() if batch.hints else []
+        for index, hints in batch.hints:
+            link = hints.correlation if hints.correlation_id is None else hints.correlation_id
+            if link is not None and (link := as_integer(link)) is not None:
+                correlated.append(numbers[index])
+                correlation.append(link)
+            elif hints.step_num is not None or hints.is_root:
+                step_numbers[numbers[index]] = as_integer(hints.step_num)
+            if hints.finished is False or hints.finished == 0:
+                unfinished.add(numbers[index])
+        first_ns = min(first_ns, int(batch.start.min()))
+        kind.frombytes(batch.kind[spans].tobytes())
+        start.frombytes(batch.start[spans].tobytes())
+        dur.frombytes(batch.dur[spans].tobytes())
+        other_kinds.frombytes(batch.kind[~spans].tobytes())
+
+    events_of_kind = np.zeros(len(kinds), np.int64)
+    for column in map(np.asarray, (kind, other_kinds)):
+        for at in range(0, len(column), 1 << 20):
+            events_of_kind += np.bincount(column[at : at + (1 << 20)], minlength=len(kinds))
+    return Outline(
+        facts=facts,
+        kinds=kinds,
+        events_of_kind=events_of_kind,
+        kind=np.asarray(kind),
+        start=np.asarray(start),
+        dur=np.asarray(dur),
+        first_ns=0 if first_ns == NEVER else first_ns,
+        correlated=np.asarray(correlated),
+        correlation=np.asarray(correlation),
+        step_numbers=step_numbers,
+        unfinished=unfinished,
+    )

@@ -1,0 +1,198 @@
+"""Perfetto's own protobuf. The engine parses it, and the events are read back from its tables."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import msgspec
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from traceq.engine.client import Engine
+from traceq.engine.process import EngineOutOfMemory
+from traceq.formats import stamp
+from traceq.formats.events import (
+    HINT_NAMES,
+    SPAN,
+    ArgNames,
+    Batch,
+    Event,
+    Hints,
+    Track,
+    encode_args,
+)
+from traceq.formats.pftrace_schema import messages
+from traceq.formats.reader import Facts, Reader, ReadOptions
+from traceq.formats.wire_stream import field_runs
+from traceq.protobuf import Field, text
+from traceq.sources.layers import Damage
+from traceq.sources.source import Source
+
+_BATCH_SLICES = 50_000
+_CHROME_EVENTS_TAG = 0x2A
+
+_TRACKS = """
+SELECT
+  track.id,
+  coalesce(owner.pid, process.pid, 'Tracks'),
+  coalesce(thread.tid, 'track ' || track.id),
+  coalesce(owner.name, process.name),
+  coalesce(thread.name, track.name)
+FROM track
+LEFT JOIN thread_track ON thread_track.id = track.id
+LEFT JOIN thread ON thread.utid = thread_track.utid
+LEFT JOIN process AS owner ON owner.upid = thread.upid
+LEFT JOIN process_track ON process_track.id = track.id
+LEFT JOIN process ON process.upid = process_track.upid
+"""
+_ARGS = """
+SELECT slice.id, substr(key, instr(key, '.') + 1), value_type,
+  coalesce(int_value, real_value, string_value)
+FROM slice CROSS JOIN args USING (arg_set_id)
+WHERE slice.id >= {first} AND slice.id < {end} AND {condition}
+"""
+_USER_ARGS = "(key GLOB 'debug.*' OR key GLOB 'args.*')"
+_HINT_ARGS = f"key IN ({', '.join(repr(f'debug.{name}') for name in sorted(HINT_NAMES))})"
+
+
+class PerfettoReader(Reader):
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        super().__init__(source, options)
+        self.engine: Engine | None = None
+        self.tracks: dict[int, Track] = {}
+
+    def close(self) -> None:
+        if self.engine:
+            self.engine.close()
+        self.engine = None
+
+    def batches(self, facts: Facts, wanted: ArgNames = None) -> Iterator[Batch]:
+        if self.engine is None:
+            try:
+                self._load(facts, wide=False)
+            except EngineOutOfMemory:
+                self._load(facts, wide=True)
+        assert self.engine
+        self._read_tracks(self.engine, facts)
+        self._read_stats(self.engine, facts)
+        ((last_id,),) = self.engine.query("SELECT coalesce(max(id), -1) FROM slice").rows
+        for first in range(0, last_id + 1, _BATCH_SLICES):
+            yield self._slices(self.engine, first, wanted)
+        yield from self._flows_and_counters(self.engine)
+
+    def _load(self, facts: Facts, wide: bool) -> None:
+        self.engine = Engine(self.options.engine, wide=wide)
+        self.engine.load(self._whole_packets(facts))
+        if facts.stamp and facts.stamp.instants is None and not facts.damage:
+            facts.damage.append(Damage("it stops before the record that `traceq convert` ends on"))
+        facts.instants_among_spans = (facts.stamp and facts.stamp.instants) or 0
+
+    def _whole_packets(self, facts: Facts) -> Iterator[bytes]:
+        """The engine loads a cut file without complaint, so the framing is walked here."""
+        with closing(self.source.content(facts.damage)) as chunks:
+            for buffer, packets in field_runs(chunks, facts.damage):
+                if packets and packets[-1].end <= len(buffer):
+                    for packet in packets[:1] + packets[-1:]:
+                        _read_stamp(buffer, packet, facts)
+                    yield bytes(buffer[: packets[-1].end])
+
+    def _read_tracks(self, engine: Engine, facts: Facts) -> None:
+        for track_id, pid, tid, process_name, thread_name in engine.query(_TRACKS).rows:
+            self.tracks[track_id] = (pid, tid)
+            if process_name:
+                facts.process_names[pid] = process_name
+            if thread_name:
+                facts.thread_names[pid, tid] = thread_name
+
+    def _read_stats(self, engine: Engine, facts: Facts) -> None:
+        for name, severity, value in engine.query(
+            "SELECT name, severity, sum(value) FROM stats "
+            "WHERE value > 0 AND severity IN ('data_loss', 'error') GROUP BY 1, 2 ORDER BY 1"
+        ).rows:
+            if severity == "data_loss":
+                facts.complaints.append(f"Perfetto counts {name} = {value}")
+            else:
+                facts.skip(f"Perfetto's {name}", value)
+
+    def _slices(self, engine: Engine, first: int, wanted: ArgNames) -> Batch:
+        bounds = {"first": first, "end": first + _BATCH_SLICES}
+        rows = engine.query(
+            "SELECT id, ts, dur, coalesce(category, ''), coalesce(name, ''), track_id FROM slice "
+            "WHERE id >= {first} AND id < {end} ORDER BY id".format(**bounds)
+        ).rows
+        ids, start, dur, categories, names, track_ids = zip(*rows, strict=True)
+        events = [
+            Event(SPAN, category, name, *self.tracks[track_id])
+            for category, name, track_id in zip(categories, names, track_ids, strict=True)
+        ]
+        position = dict(zip(ids, itertools.count(), strict=False))
+
+        def args(condition: str) -> Iterator[tuple[int, dict[str, Any]]]:
+            found = engine.query(_ARGS.format(condition=condition, **bounds)).rows
+            for slice_id, entries in itertools.groupby(found, key=lambda row: row[0]):
+                yield position[slice_id], _unflatten(entries)
+
+        def with_args() -> list[Event]:
+            for index, values in args(_USER_ARGS):
+                events[index].args = encode_args(values, wanted)
+            return events
+
+        hints = [(index, msgspec.convert(values, Hints)) for index, values in args(_HINT_ARGS)]
+        columns = np.array(start, np.int64), np.array(dur, np.int64)
+        return Batch(self.kinds.indexes(events), *columns, with_args, hints)
+
+    def _flows_and_counters(self, engine: Engine) -> Iterator[Batch]:
+        for part in engine.stream(
+            "SELECT 's', flow.id, ts, track_id, NULL FROM flow JOIN slice ON slice.id = slice_out "
+            "UNION ALL "
+            "SELECT 'f', flow.id, ts, track_id, NULL FROM flow JOIN slice ON slice.id = slice_in "
+            "UNION ALL SELECT 'C', track.name, ts, track_id, value "
+            "FROM counter JOIN track ON track.id = track_id"
+        ):
+            events = [
+                Event("C", "", label or "", *self.tracks[track], args=encode_args({"value": value}))
+                if phase == "C"
+                else Event(phase, "flow", "flow", *self.tracks[track], id=label, bp="e")
+                for phase, label, _, track, value in part.rows
+            ]
+            start = np.array([row[2] for row in part.rows], np.int64)
+            yield Batch(self.kinds.indexes(events), start, np.zeros_like(start), events.copy)
+
+
+def _read_stamp(buffer: bytearray, packet: Field, facts: Facts) -> None:
+    body = bytes(buffer[packet.payload : packet.end])
+    if body[:1] != bytes([_CHROME_EVENTS_TAG]):
+        return
+    try:
+        for entry in messages.TracePacket.FromString(body).chrome_events.metadata:
+            if entry.name == stamp.KEY:
+                facts.stamp = stamp.read_stamp(msgspec.json.decode(text(entry.string_value)))
+    except (DecodeError, msgspec.DecodeError):
+        facts.damage.append(Damage("part of its protobuf is unreadable", at_end=False))
+
+
+def _unflatten(entries: Iterator[tuple[Any, ...]]) -> dict[str, Any]:
+    """Rebuild `Input Dims[0][1]` as nested lists. The engine keeps no empty list."""
+
+    def tree() -> dict[Any, Any]:
+        return defaultdict(tree)
+
+    root = tree()
+    for _, key, value_type, value in entries:
+        path = [int(at) if at else name for at, name in re.findall(r"\[(\d+)\]|([^.\[]+)", key)]
+        node = root
+        for step in path[:-1]:
+            node = node[step] if isinstance(node[step], dict) else tree()
+        node[path[-1] if path else key] = bool(value) if value_type == "bool" else value
+    return {str(name): _with_lists(value) for name, value in root.items()}
+
+
+def _with_lists(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return node
+    if all(isinstance(key, int) and key < 1 << 20 for key in node):
+        return [_with_lists(node.get(at, [])) for at in range(max(node, default=-1) + 1)]
+    return {str(key): _with_lists(value) for key, value in node.items()}

@@ -1,0 +1,79 @@
+"""The interface of a reader, and the facts that it gathers besides events."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from traceq.errors import BadInput
+from traceq.formats.events import ArgNames, Batch, Event, Id, KindTable, Track
+from traceq.formats.stamp import Stamp
+from traceq.limits import HEADER_BYTES
+from traceq.sources.layers import Damage
+from traceq.sources.source import Source
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    step_name: str | None = None
+    engine: str | None = None
+
+
+@dataclass
+class Facts:
+    producer: str = "unknown"
+    header: dict[str, Any] = field(default_factory=dict)
+    rank: int | None = None
+    world_size: int | None = None
+    host: str | None = None
+    devices: list[str] = field(default_factory=list)
+    # Unix time of the file's timestamp 0.
+    base_ns: int | None = None
+    process_names: dict[Id, str] = field(default_factory=dict)
+    thread_names: dict[Track, str] = field(default_factory=dict)
+    # Sort indexes and labels, which only a viewer cares about.
+    display_hints: list[Event] = field(default_factory=list)
+    damage: list[Damage] = field(default_factory=list)
+    repairs: dict[str, int] = field(default_factory=dict)
+    # The producer's own words about a loss.
+    complaints: list[str] = field(default_factory=list)
+    # Events that cannot become rows, by reason.
+    unusable: dict[str, int] = field(default_factory=dict)
+    # Instants that the reader cannot tell from spans of no length.
+    instants_among_spans: int = 0
+    # XLA ends its array with `{}`; a tool that sorted the events would have moved that.
+    ends_with_empty_event: bool = False
+    stamp: Stamp | None = None
+
+    def skip(self, reason: str, events: int = 1) -> None:
+        if events:
+            self.unusable[reason] = self.unusable.get(reason, 0) + events
+
+
+class Reader:
+    """Streams one file. It may be read again, and then yields the same events in the same order."""
+
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.source = source
+        self.options = options
+        self.kinds = KindTable()
+
+    def batches(self, facts: Facts, wanted: ArgNames = None) -> Iterator[Batch]:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Release what was kept between readings."""
+
+
+class EmptyReader(Reader):
+    def batches(self, facts: Facts, wanted: ArgNames = None) -> Iterator[Batch]:
+        seen = 0
+        for chunk in self.source.content(facts.damage):
+            seen += len(chunk)
+            if seen > HEADER_BYTES:
+                raise BadInput(
+                    f"it begins with over {HEADER_BYTES >> 20} MiB of blanks, traceq's limit for "
+                    "a header. Copy or record it again."
+                )
+            if chunk.strip(b"\0 \t\r\n"):
+                raise BadInput("it begins with a long run of blanks. Copy or record it again.")
+        return iter(())

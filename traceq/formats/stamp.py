@@ -1,0 +1,43 @@
+"""What `traceq convert` writes into a file, so that a trace's verdict survives conversion.
+
+This is stored data: fields may be added, with defaults, and none may change its meaning.
+"""
+
+from typing import Any
+
+import msgspec
+
+from traceq.errors import BadInput
+
+KEY = "traceq"
+VERSION = 1
+
+
+class Loss(msgspec.Struct):
+    code: str
+    message: str
+    remedy: str
+
+
+class Stamp(msgspec.Struct):
+    version: int = VERSION
+    producer: str = "unknown"
+    rank: int | None = None
+    world_size: int | None = None
+    devices: list[str] = []
+    origin_ns: int | None = None
+    losses: list[Loss] = []
+    # The spans of time, in the new file's nanoseconds, that those losses touch.
+    lost: list[tuple[int, int]] = []
+    # Set in the closing stamp of a Perfetto trace, which shows that the file is all there.
+    instants: int | None = None
+
+
+def read_stamp(value: Any) -> Stamp:
+    try:
+        stamp = msgspec.convert(value, Stamp)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"its `{KEY}` record is damaged ({error}). Convert it again.") from error
+    if stamp.version > VERSION:
+        raise BadInput("a later traceq wrote it. Upgrade traceq.")
+    return stamp

@@ -1,0 +1,1 @@
+"""Finds a trace's steps and runs the rules that tell whether it is whole."""

@@ -1,0 +1,161 @@
+"""Reads one trace and assesses it, before anything is known of what the user expects."""
+
+import re
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
+
+from traceq.errors import UnreadableError
+from traceq.formats import categories, reader_for
+from traceq.formats.outline import Outline, scan
+from traceq.formats.reader import Reader, ReadOptions
+from traceq.integrity.findings import WARNING, Finding, errors
+from traceq.integrity.markers import Markers, find_markers
+from traceq.integrity.rules import find_losses
+from traceq.integrity.rules.device import has_device_work
+from traceq.integrity.scene import Loss, Scene, Sibling
+from traceq.integrity.steps import Step, judge_steps
+from traceq.sources import sniff
+from traceq.sources.captures import Input, is_xspace_name, jax_host, rank_from_name
+from traceq.sources.source import Source
+from traceq.words import printable
+
+
+@dataclass
+class Assessment:
+    """Small enough to cache, or to send between processes."""
+
+    path: str
+    format: str
+    producer: str
+    rank: int | None
+    world_size: int | None
+    host: str | None
+    devices: list[str]
+    slices: int
+    # Unix time of SQL's `ts` 0, and how much was subtracted from the file's times.
+    origin_ns: int | None
+    shift_ns: int
+    duration_ns: int
+    has_device_work: bool
+    only_python: bool
+    steps: list[Step]
+    step_source: str | None
+    step_name: str | None
+    inferred: bool
+    findings: list[Finding]
+
+
+@dataclass
+class Examined:
+    reader: Reader
+    outline: Outline
+    assessment: Assessment
+    markers: Markers
+    losses: list[Loss]
+
+    @property
+    def is_whole(self) -> bool:
+        return not errors(self.assessment.findings)
+
+
+def examine(item: Input, options: ReadOptions) -> Examined:
+    """Of several copies of one capture the best is taken; the others' losses are warnings."""
+    examiner = _Examiner(options)
+    if not item.copies:
+        return examiner.examine(item)
+    readable, complaints = [], []
+    for copy in (item, *item.copies):
+        try:
+            readable.append(examiner.examine(copy))
+        except UnreadableError as error:
+            complaints.append(Finding("unreadable", WARNING, str(error), "Another copy was read."))
+    if not readable:
+        raise UnreadableError(complaints[0].message)
+    best = max(readable, key=_merit)
+    for other in readable:
+        if other is not best:
+            complaints += [_about_copy(entry, other) for entry in errors(other.assessment.findings)]
+    best.assessment.findings += complaints
+    return best
+
+
+def _merit(examined: Examined) -> tuple[bool, int]:
+    """Earlier copies win ties, and the XSpace comes first."""
+    codes = {entry.code for entry in examined.assessment.findings}
+    # A loss in collection is in every copy, although only the XSpace may tell of it.
+    sound = codes.isdisjoint(("file-cut", "file-empty", "event-cap"))
+    return sound, 0 if sound else sum(step.is_whole for step in examined.assessment.steps)
+
+
+def _about_copy(entry: Finding, copy: Examined) -> Finding:
+    source = copy.reader.source
+    message = f"{printable(source.name)}, a copy that was not used: {entry.message}"
+    # The remedy's first part points at the file that was used.
+    remedy = re.sub(r"\A.* beside it .*\n(  .*\n)+", "", entry.remedy)
+    return Finding(entry.code, WARNING, message, remedy, entry.evidence | {"path": source.path})
+
+
+class _Examiner:
+    """Reads each file of a capture once, however many of the others need it as evidence."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._scanned: dict[str, tuple[Reader, Outline]] = {}
+
+    def examine(self, item: Input) -> Examined:
+        if item.source.path not in self._scanned:
+            reader = reader_for(item, self._options)
+            self._scanned[item.source.path] = reader, scan(reader)
+        reader, outline = self._scanned[item.source.path]
+        markers = find_markers(outline, self._options.step_name)
+        siblings = cache(lambda: list(filter(None, map(self._sibling, item.siblings))))
+        losses = find_losses(Scene(item.source, item.format, outline, markers, siblings))
+        lost = [span for loss in losses for span in loss.spans]
+        facts, base = outline.facts, outline.base_ns
+        python = outline.count(lambda kind: kind.category == categories.PYTHON)
+        assessment = Assessment(
+            path=item.source.path,
+            format=_format_meant(item),
+            producer=facts.producer,
+            rank=rank_from_name(item.source, facts.producer) if facts.rank is None else facts.rank,
+            world_size=facts.world_size,
+            host=facts.host or jax_host(item.source),
+            devices=facts.devices,
+            slices=len(outline.start) - facts.instants_among_spans,
+            origin_ns=None if base is None else base + outline.shift_ns,
+            shift_ns=outline.shift_ns,
+            duration_ns=outline.last_ns - outline.first_ns,
+            has_device_work=has_device_work(outline),
+            only_python=python == len(outline.start) > 0,
+            steps=judge_steps(outline, markers, lost),
+            step_source=markers.source,
+            step_name=self._options.step_name,
+            inferred=markers.inferred,
+            findings=[loss.finding for loss in losses],
+        )
+        return Examined(reader, outline, assessment, markers, losses)
+
+    def _sibling(self, source: Source) -> Sibling | None:
+        try:
+            with source.blamed():
+                format = sniff.sniff(source.head()[0], source.name).format
+            if format not in (sniff.XSPACE, sniff.CHROME_JSON):
+                return None
+            examined = self.examine(Input(source, format))
+        except UnreadableError:
+            return None
+        whole_steps = sum(step.is_whole for step in examined.assessment.steps)
+        return Sibling(source, examined.outline, examined.is_whole, whole_steps)
+
+
+def _format_meant(item: Input) -> str:
+    if item.format != sniff.EMPTY:
+        return item.format
+    return sniff.XSPACE if is_xspace_name(item.source) else sniff.CHROME_JSON
+
+
+def assess(item: Input, options: ReadOptions) -> Assessment:
+    examined = examine(item, options)
+    with closing(examined.reader):
+        return examined.assessment

@@ -1,0 +1,46 @@
+"""Findings, and the one table that decides how severe each is."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+ERROR, WARNING = "error", "warning"
+
+SEVERITY = {
+    "steps-missing": ERROR,
+    "step-gap": ERROR,
+    "event-cap": ERROR,
+    "file-cut": ERROR,
+    "file-empty": ERROR,
+    "events-dropped": ERROR,
+    "device-data-missing": ERROR,
+    "device-data-ends-early": ERROR,
+    "kernels-missing": ERROR,
+    "ended-inside-calls": ERROR,
+    "rank-missing": ERROR,
+    "load-mismatch": ERROR,
+    "unreadable": ERROR,
+    "steps-extra": WARNING,
+    "steps-differ": WARNING,
+    "no-step-markers": WARNING,
+    "json-repaired": WARNING,
+    "events-skipped": WARNING,
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong, why, and what to do. In `remedy`, indented lines can be pasted."""
+
+    code: str
+    severity: str
+    message: str
+    remedy: str
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+
+def finding(code: str, message: str, remedy: str, **evidence: Any) -> Finding:
+    return Finding(code, SEVERITY[code], message, remedy, evidence)
+
+
+def errors(findings: list[Finding]) -> list[Finding]:
+    return [entry for entry in findings if entry.severity == ERROR]

@@ -1,0 +1,102 @@
+"""Findings about a job as a whole: absent ranks, and ranks that disagree."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from traceq.integrity.findings import ERROR, WARNING, Finding, finding
+from traceq.integrity.results import UNREADABLE, CheckResult, TraceResult, worst
+from traceq.integrity.verdict import Expectations
+from traceq.sources.discover import Discovery
+from traceq.words import count, listed, numbered, printable
+
+_MOST_RANKS = 1 << 20  # A header can claim any world size.
+
+
+def judge_job(traces: list[TraceResult], found: Discovery, expected: Expectations) -> CheckResult:
+    traces = [
+        replace(trace, cycle=cycle) for trace, cycle in zip(traces, cycles(traces), strict=True)
+    ]
+    traces.sort(key=lambda trace: (trace.rank is None, trace.rank or 0, trace.cycle))
+    by_cycle: dict[int, list[TraceResult]] = defaultdict(list)
+    for trace in traces:
+        by_cycle[trace.cycle].append(trace)
+    findings = list(_cut_archives(found))
+    for cycle, members in sorted(by_cycle.items()):
+        where = f" in cycle {cycle}" if len(by_cycle) > 1 else ""
+        findings += _rank_missing(members, expected.ranks, found.listed, where)
+        findings += _steps_differ(members, where)
+    verdict = worst([expected.verdict_of(findings), *(trace.verdict for trace in traces)])
+    return CheckResult(verdict, findings, traces, len(found.skipped))
+
+
+def _cut_archives(found: Discovery) -> Iterator[Finding]:
+    for path, damage in found.cut_archives.items():
+        message = f"{printable(path)} is cut short: {damage.what}. Whole traces may be missing."
+        yield finding("file-cut", message, "Copy or pack it again.", path=path)
+
+
+def cycles(traces: Sequence[TraceResult]) -> list[int]:
+    """Number each rank's traces in time order, lined up with the rank that has the most."""
+    by_rank: dict[int | None, list[int]] = defaultdict(list)
+    for index, trace in enumerate(traces):
+        by_rank[trace.rank].append(index)
+    by_rank.pop(None, None)
+    for indexes in by_rank.values():
+        if all(traces[index].origin_ns is not None for index in indexes):
+            indexes.sort(key=lambda index: traces[index].origin_ns or 0)
+    fullest = [traces[index] for index in max(by_rank.values(), key=len, default=[])]
+    numbers = [0] * len(traces)
+    for indexes in by_rank.values():
+        lined_up = [_nearest(traces[index], fullest) for index in indexes]
+        if len(indexes) == len(fullest) or len(set(lined_up)) < len(indexes):
+            lined_up = list(range(len(indexes)))
+        for index, cycle in zip(indexes, lined_up, strict=True):
+            numbers[index] = cycle
+    return numbers
+
+
+def _nearest(trace: TraceResult, references: list[TraceResult]) -> int:
+    def distance(cycle: int) -> tuple[bool, int]:
+        other = references[cycle]
+        apart = abs((trace.origin_ns or 0) - (other.origin_ns or 0))
+        return trace.steps.first != other.steps.first, apart
+
+    return min(range(len(references)), key=distance)
+
+
+def _rank_missing(
+    traces: list[TraceResult], expected: int | None, listed_a_directory: bool, where: str
+) -> Iterator[Finding]:
+    wanted = expected or listed_a_directory * max(trace.world_size or 0 for trace in traces)
+    ranks = {trace.rank for trace in traces if trace.rank is not None}
+    unranked = sum(trace.rank is None for trace in traces)
+    if len(ranks) + unranked >= wanted:
+        return
+    message = f"Only {len(ranks) + unranked:,} of {count(wanted, 'rank')} left a trace{where}."
+    missing = []
+    if not unranked and max(ranks) < wanted <= _MOST_RANKS:
+        missing = sorted(set(range(wanted)) - ranks)
+        message += f" Missing: {numbered('rank', missing)}."
+    remedy = (
+        "If every rank was profiled, look for one that died, or for ranks that wrote to the same "
+        "file name or to another host's disk."
+    )
+    evidence = {"expected": wanted, "missing": missing}
+    yield Finding("rank-missing", ERROR if expected else WARNING, message, remedy, evidence)
+
+
+def _steps_differ(traces: list[TraceResult], where: str) -> Iterator[Finding]:
+    groups: dict[tuple[int, int | None, int | None], list[int]] = defaultdict(list)
+    for trace in traces:
+        if trace.rank is not None and trace.verdict != UNREADABLE:
+            groups[trace.steps.recorded, trace.steps.first, trace.steps.last].append(trace.rank)
+    if len(groups) > 1:
+        described = (
+            f"{numbered('rank', ranks, 5)}: {count(steps, 'step')}"
+            + (f" ({first} to {last})" if steps else "")
+            for (steps, first, last), ranks in sorted(groups.items(), key=lambda g: -len(g[1]))
+        )
+        message = f"The ranks hold different steps{where}: {listed(described, 4)}."
+        remedy = "Give every rank the same schedule. Compare ranks on the steps that they share."
+        yield finding("steps-differ", message, remedy)

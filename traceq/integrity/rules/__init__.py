@@ -1,0 +1,27 @@
+"""A rule is a pure function from a scene to losses. docs/findings.md says how sure each is."""
+
+from traceq.integrity.findings import ERROR
+from traceq.integrity.rules import device, event_cap, file, producer
+from traceq.integrity.scene import Loss, Scene
+
+_RULES = (
+    file.file_empty,
+    file.file_cut,
+    file.inherited_losses,
+    event_cap.event_cap,
+    producer.events_dropped,
+    file.json_repaired,
+    file.events_skipped,
+)
+# These reason from what is absent, which a cut or a cap has already explained.
+_RULES_FOR_WHOLE_FILES = (producer.step_gap, device.device_losses)
+_EXPLAINS_ABSENCE = ("file-empty", "file-cut", "event-cap")
+
+
+def find_losses(scene: Scene) -> list[Loss]:
+    losses = [loss for rule in _RULES for loss in rule(scene)]
+    known = {loss.finding.code for loss in losses if loss.finding.severity == ERROR}
+    if known.isdisjoint(_EXPLAINS_ABSENCE):
+        further = (loss for rule in _RULES_FOR_WHOLE_FILES for loss in rule(scene))
+        losses += [loss for loss in further if loss.finding.code not in known]
+    return losses

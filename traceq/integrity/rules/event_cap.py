@@ -1,0 +1,128 @@
+"""XLA's JSON export keeps the N events that start first, and writes nothing to say so."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from traceq.formats import categories
+from traceq.formats.events import Column, Kind
+from traceq.formats.outline import NEVER, Outline
+from traceq.integrity.scene import Loss, Scene, Sibling
+from traceq.sources import sniff
+from traceq.words import printable, shorten
+
+_DEFAULT_CAPS = (1_000_000, 5_000_000)
+_NEVER_EXPORTED = re.compile(
+    r"Memory(Dea|A)llocation$|(Prefetch|Parallel(Interleave|Map)|MapAndBatch|ParseExample)"
+    r"(Produce|Consume|InitializedInput)$"
+)
+_ROUNDING_NS = 1
+
+
+def event_cap(scene: Scene) -> Iterator[Loss]:
+    outline = scene.outline
+    facts = outline.facts
+    is_export = scene.format == sniff.CHROME_JSON and facts.producer == "jax" and not facts.stamp
+    if not is_export or facts.damage or not len(outline.start):
+        return
+    kept, last_start = len(outline.start), int(outline.start.max())
+    xspace = next((other for other in scene.siblings() if _same_capture(outline, other)), None)
+    evidence: dict[str, object] = {"cap": kept}
+    dropped = "every later one"
+    signs = list(_signs(outline))
+    if xspace:
+        exportable = _exportable_starts(xspace.outline)
+        later = int((exportable > last_start + _ROUNDING_NS).sum())
+        if later and len(exportable) > kept:
+            signs.insert(0, "the XSpace has later events")
+            evidence |= {"dropped": later, "xspace": xspace.source.path}
+            dropped = f"the {later:,} later ones"
+        elif len(exportable) <= kept and xspace.is_whole:
+            return
+    if not signs:
+        return
+
+    message = (
+        f"JAX's JSON export hit its cap of {kept:,} events {scene.when(last_start)} and "
+        f"dropped {dropped}."
+    )
+    settings = ["  export TF_PROFILER_TRACE_VIEWER_MAX_EVENTS=" + str(max(10 * kept, 10_000_000))]
+    advice = "Next time, raise the cap:"
+    python_calls: Counter[str] = Counter()
+    for kind, events in outline.span_kinds:
+        if kind.category == categories.PYTHON:
+            python_calls[kind.name] += events
+    if python_calls.total() > kept / 2:
+        name, calls = python_calls.most_common(1)[0]
+        evidence |= {"python_events": python_calls.total(), "top_python_call": name}
+        message += (
+            f" Python calls used up the budget ({python_calls.total() / kept:.0%}), above all "
+            f"`{shorten(printable(name[1:]))}` ({calls:,} calls)."
+        )
+        advice = "Next time, turn the Python tracer off, or raise the cap:"
+        settings[:0] = [
+            "  options = jax.profiler.ProfileOptions(); options.python_tracer_level = 0",
+            "  jax.profiler.start_trace(log_dir, profiler_options=options)",
+        ]
+    recovery = (
+        xspace.offer()
+        if xspace
+        else "The *.xplane.pb that JAX wrote with this file has no cap: check that, or make a "
+        "whole trace from it:\n  traceq convert HOST.xplane.pb -o whole.pftrace"
+    )
+    remedy = "\n".join([recovery, advice, *settings])
+    yield scene.loss("event-cap", message, remedy, [(last_start, NEVER)], signs=signs, **evidence)
+
+
+def _same_capture(outline: Outline, sibling: Sibling) -> bool:
+    """An XSpace in the same folder may be another run's, or another host's."""
+    theirs = sibling.outline.start
+    return all(
+        bool(((theirs >= mine - _ROUNDING_NS) & (theirs <= mine + _ROUNDING_NS)).any())
+        for mine in (outline.start.min(), outline.start.max())
+    )
+
+
+def _exportable_starts(xspace: Outline) -> Column:
+    processes = xspace.facts.process_names
+    families = ("/device:GPU", "/device:TPU", "/device:CUSTOM")
+    family = next(
+        (f for f in families if any(f in name for name in processes.values())), "/host:CPU"
+    )
+
+    def is_exported(kind: Kind) -> bool:
+        return (
+            processes.get(kind.pid, "").startswith(("/host:CPU", family))
+            and xspace.facts.thread_names.get(kind.track) != "Async XLA Ops"
+            and not _NEVER_EXPORTED.match(kind.name)
+        )
+
+    return xspace.start[xspace.mask(is_exported)]
+
+
+def _signs(outline: Outline) -> Iterator[str]:
+    """Evidence in the JSON alone."""
+
+    def called(function: str) -> bool:
+        pattern = re.compile(rf"\$_?profiler\.py:\d+ {function}$")
+        return outline.count(lambda kind: pattern.match(kind.name)) > 0
+
+    kept, stopped = len(outline.start), called("stop_trace")
+    if kept in _DEFAULT_CAPS:
+        yield "it has exactly as many events as a default cap"
+    if called("start_trace") and not stopped:
+        yield "it has start_trace but no stop_trace"
+    # Only capping sorts the events; otherwise they come thread by thread.
+    if (outline.start[1:] < outline.start[:-1]).any():
+        return
+    tracks = {kind.track: index for index, (kind, _) in enumerate(outline.span_kinds)}
+    track = np.array([tracks.get(kind.track, -1) for kind in outline.kinds], np.int32)[outline.kind]
+    interleaved = int((track[1:] != track[:-1]).sum()) >= len(tracks)
+    if interleaved and (outline.facts.ends_with_empty_event or not stopped):
+        yield "its threads' events are sorted by time"
+    silent = [name for at, name in outline.facts.thread_names.items() if at not in tracks]
+    workers = any(name.startswith("tf_XLA") for name in silent)
+    if silent and not stopped and (workers or kept % 100 == 0):
+        yield "a named thread has no events"

@@ -1,0 +1,100 @@
+"""Rules about the file itself: empty, cut, mended."""
+
+from collections.abc import Iterator
+
+from traceq.formats.categories import WINDOW
+from traceq.formats.outline import NEVER
+from traceq.integrity.findings import SEVERITY, finding
+from traceq.integrity.scene import Loss, Scene
+from traceq.sources import sniff
+from traceq.sources.captures import is_xspace_name
+from traceq.words import count, printable
+
+_PYTORCH_WRITE = (
+    "PyTorch raises nothing when a write fails, and it writes the uncompressed JSON first (for a "
+    ".gz, to the temporary directory). Free space there, or choose another place:\n"
+    "  export TMPDIR=/a/disk/with/room"
+)
+
+
+def file_empty(scene: Scene) -> Iterator[Loss]:
+    outline = scene.outline
+    work = outline.count(lambda kind: kind.category != WINDOW)
+    others = (kind for kind in outline.kinds if kind.phase in tuple("CbniI"))
+    if work or outline.facts.damage or (outline.facts.producer == "unknown" and any(others)):
+        return
+    if scene.format != sniff.EMPTY:
+        message = "The file is well formed but holds no events."
+        remedy = "Check that the work runs between the profiler's start and stop."
+        if outline.facts.producer == "pytorch":
+            remedy += " A GPU buffer that fills during warm-up does this too: use fewer such steps."
+    elif is_xspace_name(scene.source):
+        message = "The file is empty. JAX leaves it so, without an error, when it would pass 2 GiB."
+        remedy = (
+            "Record fewer steps or devices, and turn the Python tracer off:\n"
+            "  options = jax.profiler.ProfileOptions(); options.python_tracer_level = 0"
+        )
+    else:
+        message, remedy = "The file is empty: the write failed or never began.", _PYTORCH_WRITE
+    yield Loss(finding("file-empty", message, _with_sibling(scene, remedy)))
+
+
+def file_cut(scene: Scene) -> Iterator[Loss]:
+    outline = scene.outline
+    if not (damage := outline.facts.damage):
+        return
+    events = count(len(outline.start), "event")
+    worst = next((entry for entry in damage if not entry.at_end), damage[0])
+    spans = []
+    if not worst.at_end:
+        message = f"The file is damaged: {worst.what}. {events} were read; any step may lack some."
+        spans = [(outline.first_ns, NEVER)]
+    elif outline.has_window_span or not len(outline.start):  # Kineto writes that span last.
+        message = f"The file is cut short: {worst.what}. {events} come before the cut."
+    else:
+        in_time_order = scene.format == sniff.PERFETTO
+        since = outline.last_ns + 1 if in_time_order else int(outline.start[-1])
+        message = (
+            f"The file is cut short: {worst.what}. {events} were salvaged, the last "
+            f"{scene.when(since)}."
+        )
+        if not in_time_order:
+            message += " Threads and devices that were written after it may be missing altogether."
+        spans = [(since, NEVER)]
+    remedy = "If this is a copy, copy it again. Otherwise the writer was killed or ran out of space"
+    remedy += f". {_PYTORCH_WRITE}" if outline.facts.producer == "pytorch" else ": record again."
+    yield scene.loss("file-cut", message, _with_sibling(scene, remedy), spans, damage=worst.what)
+
+
+def _with_sibling(scene: Scene, remedy: str) -> str:
+    whole = next((sibling for sibling in scene.siblings() if sibling.is_whole), None)
+    return f"{whole.offer()}\n{remedy}" if whole else remedy
+
+
+def inherited_losses(scene: Scene) -> Iterator[Loss]:
+    if stamp := scene.outline.facts.stamp:
+        for loss in {loss.code: loss for loss in reversed(stamp.losses)}.values():
+            code = loss.code if loss.code in SEVERITY else "events-dropped"
+            message = f"It was converted from a trace that was not whole. {loss.message}"
+            yield Loss(finding(code, message, loss.remedy), stamp.lost)
+
+
+def json_repaired(scene: Scene) -> Iterator[Loss]:
+    if repairs := scene.outline.facts.repairs:
+        kinds = ", ".join(f"{kind} ({number:,})" for kind, number in sorted(repairs.items()))
+        message = f"The JSON is invalid and was mended in {count(sum(repairs.values()), 'place')}"
+        remedy = (
+            "Nothing to do for traceq. Other tools will refuse the file; `traceq convert` writes "
+            "a valid copy."
+        )
+        yield Loss(finding("json-repaired", f"{message}: {kinds}.", remedy, repairs=repairs))
+
+
+def events_skipped(scene: Scene) -> Iterator[Loss]:
+    if unusable := scene.outline.facts.unusable:
+        reasons = ", ".join(f"{printable(why)} ({number:,})" for why, number in unusable.items())
+        message = (
+            f"{count(sum(unusable.values()), 'event')} cannot be put on a timeline: {reasons}."
+        )
+        remedy = "They are left out of counts and SQL. Everything else was read."
+        yield Loss(finding("events-skipped", message, remedy, reasons=unusable))

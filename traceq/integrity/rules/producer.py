@@ -1,0 +1,70 @@
+"""Losses that the producer shows: by its own report, or by the numbers of its steps."""
+
+import itertools
+from collections.abc import Iterator
+
+from traceq.integrity.findings import finding
+from traceq.integrity.rules.remedies import KINETO_BUFFER, XLA_CUPTI, XLA_GPU_LIMITS, XLA_TPU
+from traceq.integrity.scene import Loss, Scene
+from traceq.words import listed, printable, shorten
+
+
+def events_dropped(scene: Scene) -> Iterator[Loss]:
+    outline = scene.outline
+    reports = [shorten(printable(report), 300) for report in outline.facts.complaints]
+    markers = outline.select(lambda kind: kind.name == "Trace Buffers Dropped")
+    spans = list(zip(outline.start[markers].tolist(), outline.end(markers).tolist(), strict=True))
+    if spans:
+        reports.insert(0, f"Trace Buffers Dropped, {scene.when(min(spans)[0])}")
+    if not reports or outline.facts.stamp:  # A stamp has the finding already.
+        return
+    everything = " ".join(reports).lower()
+    if outline.facts.producer == "pytorch":
+        remedy = KINETO_BUFFER
+    elif "trace buffers" in everything or "dropped_traces" in everything:
+        remedy = XLA_TPU
+    elif "gpu events dropped" in everything:
+        remedy = XLA_GPU_LIMITS
+    elif any(word in everything for word in ("cupti", "no gpu", "privilege")):
+        remedy = XLA_CUPTI
+    else:
+        remedy = "Record a shorter window, or give the profiler larger buffers."
+    message = f"The profiler reports a loss: {listed((f'“{text}”' for text in reports), 2)}."
+    if not spans:
+        message += " It does not say when."
+    yield scene.loss("events-dropped", message, remedy, spans, reports=reports)
+
+
+def step_gap(scene: Scene) -> Iterator[Loss]:
+    numbers = scene.steps.numbers()
+    strides = [later - earlier for earlier, later in itertools.pairwise(numbers) if later > earlier]
+    # A regular stride is a choice, and irregular ones are no count of steps.
+    if not strides or any(stride % min(strides) for stride in strides):
+        return
+    stride = min(strides)
+    # Evaluation steps may share the counter.
+    others = set(scene.outline.step_numbers.values())
+    gaps = [
+        (index, earlier + stride, later - stride)
+        for index, (earlier, later) in enumerate(itertools.pairwise(numbers))
+        if later - earlier > stride
+        and not all(number in others for number in range(earlier + stride, later, stride))
+    ]
+    if not gaps:
+        return
+    missing = listed(str(first) if first == last else f"{first}-{last}" for _, first, last in gaps)
+    since = scene.steps.markers[gaps[0][0]].end
+    shifted = since - scene.outline.shift_ns
+    message = (
+        f"Step numbers are missing inside the trace: {missing}. The first gap begins "
+        f"{scene.when(since)}."
+    )
+    remedy = (
+        "Leave collection on for the whole window: remove `toggle_collection_dynamic(False, ...)`."
+        if scene.outline.facts.producer == "pytorch"
+        else "Annotate every step:\n  with jax.profiler.StepTraceAnnotation('train', step_num=i):"
+    )
+    ranges = [[first, last] for _, first, last in gaps]
+    yield Loss(
+        finding("step-gap", message, remedy, missing=ranges, since_ns=shifted, step=gaps[0][1])
+    )

@@ -1,0 +1,55 @@
+"""Tells whole steps from stubs, unfinished ones, and those that a loss cut into."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from traceq.formats import categories
+from traceq.formats.events import Kind
+from traceq.formats.outline import Outline
+from traceq.integrity.markers import Markers
+
+
+class Step(NamedTuple):
+    """Times are as SQL has them."""
+
+    number: int
+    ts: int
+    dur: int
+    is_whole: bool
+
+
+def judge_steps(outline: Outline, found: Markers, lost: list[tuple[int, int]]) -> list[Step]:
+    start = np.array([marker.start for marker in found.markers], np.int64)
+    end = np.array([marker.end for marker in found.markers], np.int64)
+    whole = np.array([marker.finished for marker in found.markers], np.bool_)
+    if len(start) > 1:
+        whole &= ~_stubs(outline, found, start, end)
+    for since, until in lost:
+        whole &= (end < since) | (start > until)
+    columns = (start - outline.shift_ns).tolist(), (end - start).tolist(), whole.tolist()
+    return list(map(Step, found.numbers(), *columns))
+
+
+def _stubs(outline: Outline, found: Markers, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Empty markers, when others hold events."""
+    if found.inferred and not (found.source or "").startswith("enumerate("):
+        return np.zeros(len(start), np.bool_)
+    is_pytorch = outline.facts.producer == "pytorch"
+    is_work = outline.mask(_is_pytorch_work if is_pytorch else lambda kind: not kind.on_device)
+    is_work[found.spans] = False
+    work = outline.start[is_work]
+    work.sort()
+    # A data loader's last call only finds that the data has run out, and may run ops to do so.
+    since = np.sort(outline.end(found.spans)) if found.inferred else start
+    since = since if len(since) == len(start) else start
+    empty: np.ndarray = np.searchsorted(work, since) >= np.searchsorted(work, end)
+    return ~empty if empty.all() else empty
+
+
+def _is_pytorch_work(kind: Kind) -> bool:
+    """Stopping the profiler runs Python and a device synchronisation, which land in the stub."""
+    if kind.category in categories.RUNTIME:
+        return any(verb in kind.name for verb in ("Launch", "Memcpy", "Memset"))
+    idle = (categories.PYTHON, categories.WINDOW, "overhead")
+    return not kind.on_device and kind.category not in idle

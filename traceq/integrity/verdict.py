@@ -1,0 +1,129 @@
+"""Holds an assessed trace against what the user expects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from traceq.errors import TraceqError
+from traceq.integrity.examine import Assessment
+from traceq.integrity.findings import Finding, errors, finding
+from traceq.integrity.results import (
+    COMPLETE,
+    TRUNCATED,
+    UNKNOWN,
+    UNREADABLE,
+    StepCounts,
+    TraceResult,
+)
+from traceq.integrity.rules import remedies
+from traceq.words import count, printable
+
+_MARK_STEPS = {
+    "jax": "  with jax.profiler.StepTraceAnnotation('train', step_num=i): ...",
+    "pytorch": "  torch.profiler.profile(schedule=torch.profiler.schedule(wait=1, warmup=1, "
+    "active=N))\n  prof.step()  # after each step",
+}
+_WHY_FEWER = {
+    "jax": "Stop the trace after the last step's `with` block and `block_until_ready()`: a step "
+    "that is still open is left out.",
+    "pytorch": "A file holds one cycle's `active` steps. Run the whole schedule (skip_first + wait "
+    "+ warmup + active steps), and export each cycle in `on_trace_ready`, under its own name.",
+}
+
+
+@dataclass(frozen=True)
+class Expectations:
+    steps: int | None = None
+    ranks: int | None = None
+    device: bool = False
+    strict: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value in (("steps", self.steps), ("ranks", self.ranks)):
+            if value is not None and value < 1:
+                raise TraceqError(f"The expected number of {name} must be 1 or more, not {value}.")
+
+    def verdict_of(self, findings: list[Finding]) -> str:
+        return TRUNCATED if (findings if self.strict else errors(findings)) else COMPLETE
+
+
+def judge(trace: Assessment, expected: Expectations) -> TraceResult:
+    whole = [step.number for step in trace.steps if step.is_whole]
+    counts = StepCounts(
+        expected=expected.steps,
+        recorded=len(whole),
+        partial=len(trace.steps) - len(whole),
+        first=whole[0] if whole else None,
+        last=whole[-1] if whole else None,
+        source=trace.step_source,
+        inferred=trace.inferred,
+    )
+    findings = [*trace.findings, *_device_findings(trace, expected)]
+    findings += _step_findings(trace, counts)
+    verdict = expected.verdict_of(findings)
+    if verdict == COMPLETE and counts.recorded < (expected.steps or 0):
+        verdict = UNKNOWN
+    return TraceResult(
+        path=trace.path,
+        verdict=verdict,
+        format=trace.format,
+        producer=trace.producer,
+        rank=trace.rank,
+        world_size=trace.world_size,
+        slices=trace.slices,
+        origin_ns=trace.origin_ns,
+        duration_ns=trace.duration_ns,
+        steps=counts,
+        findings=findings,
+    )
+
+
+def unreadable(path: str, rank: int | None, error: TraceqError) -> TraceResult:
+    return TraceResult(
+        path, UNREADABLE, rank=rank, findings=[finding("unreadable", str(error), "")]
+    )
+
+
+def _device_findings(trace: Assessment, expected: Expectations) -> Iterator[Finding]:
+    already_said = any(entry.code == "device-data-missing" for entry in trace.findings)
+    if expected.device and not trace.has_device_work and not already_said:
+        message = "A device was expected, but the trace holds no GPU or TPU work."
+        yield finding("device-data-missing", message, remedies.for_no_device_data(trace.producer))
+
+
+def _step_findings(trace: Assessment, counts: StepCounts) -> Iterator[Finding]:
+    expected, recorded = counts.expected, counts.recorded
+    causes = [entry.code for entry in errors(trace.findings)]
+    should_have_steps = expected or trace.step_name or trace.producer in _MARK_STEPS
+    evidence = {"expected": expected, "recorded": recorded}
+    if expected and recorded < expected and (causes or (trace.steps and not trace.inferred)):
+        message = (
+            f"{recorded:,} of {count(expected, 'step')} {'is' if recorded == 1 else 'are'} whole"
+        )
+        message += f", and {counts.partial:,} partial." if counts.partial else "."
+        remedy = f"See {causes[0]}." if causes else _WHY_FEWER.get(trace.producer, "Record again.")
+        yield finding("steps-missing", message, remedy, **evidence)
+    elif expected and recorded > expected:
+        message = f"The trace holds {count(recorded, 'step')}, more than the {expected:,} expected."
+        remedy = "Check the expected count, or name the right marker with --step-name."
+        yield finding("steps-extra", message, remedy, **evidence)
+    elif not causes and should_have_steps and (not trace.steps or recorded < (expected or 0)):
+        yield _no_step_markers(trace, counts)
+
+
+def _no_step_markers(trace: Assessment, counts: StepCounts) -> Finding:
+    remedy = "Name the event that marks a step with --step-name (`traceq info` lists some)."
+    if counts.expected and trace.producer in _MARK_STEPS:
+        remedy += f" Or mark the steps:\n{_MARK_STEPS[trace.producer]}"
+    if trace.step_name is not None:
+        message = f"No event is named `{printable(trace.step_name)}`."
+    elif trace.steps:
+        message = (
+            f"No step is marked, and only {counts.recorded:,} could be inferred. An inferred "
+            "count may be wrong, so that shows no loss."
+        )
+    elif trace.only_python and trace.producer == "jax":
+        message = "It holds only Python calls: the host tracer, which records steps, was off."
+        remedy = "Record with it on:\n  options.host_tracer_level = 2"
+    else:
+        message = "No step could be recognised."
+    return finding("no-step-markers", message, remedy)

@@ -1,0 +1,13 @@
+"""Bounds on input, far above real use. docs/inputs.md states them."""
+
+MIB = 1 << 20
+
+EVENT_BYTES = 32 * MIB
+HEADER_BYTES = 64 * MIB
+JSON_DEPTH = 200
+COMPRESSION_LAYERS = 4
+ARCHIVE_LAYERS = 3
+ARCHIVE_MEMBERS = 100_000
+PROTOBUF_MESSAGE_BYTES = 2048 * MIB
+DUMP_BYTES = 512 * MIB
+LOG_LINE_BYTES = MIB

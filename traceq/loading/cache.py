@@ -1,0 +1,145 @@
+"""Memory images of traces that were slow to load. Anything doubtful about one discards it."""
+
+import contextlib
+import hashlib
+import os
+import time
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from traceq._version import __version__
+from traceq.engine.client import Engine
+from traceq.engine.locate import EMBEDDED_VERSION
+from traceq.files import private_cache_dir, replacing
+from traceq.formats.events import ArgNames
+from traceq.formats.reader import ReadOptions
+from traceq.loading.load import Loaded
+from traceq.sources.captures import Input
+
+_DEFAULT_LIMIT_MB = 8192
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass
+class Entry:
+    """Names its image, so that concurrent writers never pair one's record with another's image."""
+
+    image: str
+    wide: bool
+    args: frozenset[str] | None
+    loaded: Loaded
+
+    def serves(self, wanted: ArgNames) -> bool:
+        return self.args is None or (wanted is not None and wanted <= self.args)
+
+
+def limit_bytes() -> int:
+    given = os.environ.get("TRACEQ_CACHE_MB", "")
+    return (int(given) if given.isdecimal() else _DEFAULT_LIMIT_MB) * 1_000_000
+
+
+class Slot:
+    """The place in the cache for one trace, read with certain options."""
+
+    def __init__(self, item: Input, options: ReadOptions) -> None:
+        self._item, self._options = item, options
+        directory, self._key = private_cache_dir("traces"), self._current_key()
+        self._record = directory / f"{self._key}.json" if directory and self._key else None
+
+    def _current_key(self) -> str | None:
+        copies = (self._item, *self._item.copies)
+        sources = [source for copy in copies for source in (copy.source, *copy.siblings)]
+        try:
+            files = [(source.path, source.identity()) for source in sources]
+        except OSError:
+            return None
+        key = repr((files, self._options, __version__, EMBEDDED_VERSION, _code_identity()))
+        return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:32]
+
+    def entry(self) -> Entry | None:
+        return read_entry(self._record) if self._record else None
+
+    def restore(self, entry: Entry, engine: Engine) -> bool:
+        assert self._record
+        image = self._record.with_name(entry.image)
+        if not engine.restore_image(image):
+            _remove(self._record, image)
+            return False
+        with contextlib.suppress(OSError):
+            image.touch()
+        return True
+
+    def save(self, engine: Engine, args: ArgNames, loaded: Loaded) -> None:
+        if not self._record or self._current_key() != self._key:  # It changed while it was read.
+            return
+        image = self._record.with_suffix(f".{os.urandom(4).hex()}.image")
+        body = msgspec.json.encode(Entry(image.name, engine.wide, args, loaded))
+        with contextlib.suppress(OSError):
+            with replacing(image) as temporary:
+                temporary.touch(mode=0o600)
+                if not engine.save_image(temporary) or temporary.stat().st_size > limit_bytes():
+                    raise OSError("no room")
+            with replacing(self._record) as temporary:
+                temporary.touch(mode=0o600)
+                temporary.write_bytes(_digest(body) + body)
+            _remove(*(old for old in image.parent.glob(f"{self._key}.*.image") if old != image))
+            _trim(image.parent)
+
+
+def read_entry(record: Path) -> Entry | None:
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        stored = record.read_bytes()
+        if stored[:64] == _digest(stored[64:]):
+            return msgspec.json.decode(stored[64:], type=Entry)
+    return None
+
+
+def _digest(body: bytes) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode()
+
+
+@cache
+def _code_identity() -> list[tuple[int, int]]:
+    """Installs from Git share a version number, so the code itself is part of the key."""
+    files = sorted(Path(__file__).parents[1].glob("*/**/*.py"))
+    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
+
+
+def _trim(directory: Path) -> None:
+    """Evict the images that were used longest ago."""
+    room = limit_bytes()
+    images = [(path.stat(), path) for path in directory.glob("*.image")]
+    for status, path in sorted(images, key=lambda image: -image[0].st_mtime_ns):
+        room -= status.st_size
+        if room < 0:
+            _remove(path, path.with_name(path.name.partition(".")[0] + ".json"))
+    for path in directory.glob(".*.part"):
+        if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+            _remove(path)
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
+def contents() -> list[tuple[str, int]]:
+    """Each cached trace's path and its image's size."""
+    found = []
+    directory = private_cache_dir("traces")
+    for record in sorted(directory.glob("*.json")) if directory else ():
+        if entry := read_entry(record):
+            with contextlib.suppress(OSError):
+                size = record.with_name(entry.image).stat().st_size
+                found.append((entry.loaded.assessment.path, size))
+    return found
+
+
+def clear() -> None:
+    for name in ("traces", "engine"):
+        if directory := private_cache_dir(name):
+            _remove(*directory.iterdir())

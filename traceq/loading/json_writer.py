@@ -1,0 +1,86 @@
+"""Writes placed events as Chrome JSON that Perfetto imports without loss."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from traceq.formats.events import NO_ARGS, SPAN, UNFINISHED, Event, decode_args, encode_args
+from traceq.loading.layout import Layout, Placed
+
+_encode = msgspec.json.Encoder().encode
+_DIGITS_ALIKE = bytes.maketrans(b"0123456789E", b"0000000000e")
+# Perfetto refuses an escaped surrogate pair, wraps an integer past 64 bits around, and drops the
+# args from an overflowing number on. These match the JSON with its digits made alike.
+_HAZARD = re.compile(rb"\\u[dD][0abAB]|[:,\[]\s*-?(?:0{19}|[0.]+e\+?000)")
+
+
+def trace_json(header: dict[str, Any], runs: Iterable[bytes]) -> Iterator[bytes]:
+    yield _encode({**header, "traceEvents": []}).removesuffix(b"]}")
+    separator = b""
+    for run in filter(None, runs):
+        yield separator + run
+        separator = b",\n"
+    yield b"]}"
+
+
+def names_json(layout: Layout, label: str = "") -> bytes:
+    events: list[dict[str, Any]] = []
+    for pid, new_pid in layout.pids.items():
+        if name := label + (layout.process_name(pid) or (str(pid) if label else "")):
+            events.append({"name": "process_name", "pid": new_pid, "args": {"name": name}})
+    for lane in layout.lanes:
+        if lane.name:
+            place = {"pid": lane.pid, "tid": lane.tid}
+            events.append({"name": "thread_name", **place, "args": {"name": lane.name}})
+    lanes = {lane.track: lane for lane in layout.lanes if not lane.number}
+    for hint in layout.outline.facts.display_hints:
+        lane = lanes.get((hint.pid, hint.tid or 0))  # type: ignore[assignment]
+        if hint.pid in layout.pids and (lane or hint.name.startswith("process")):
+            place = {"pid": layout.pids[hint.pid]} | ({"tid": lane.tid} if lane else {})
+            events.append({"name": hint.name, **place, "args": _tame(decode_args(hint))})
+    return _encode([{"ph": "M", **event} for event in events])[1:-1]
+
+
+def events_json(layout: Layout, batches: Iterable[Placed]) -> Iterator[bytes]:
+    kinds = layout.outline.kinds
+    categories = [kind.category for kind in kinds]
+    pids, tids = [lane.pid for lane in layout.lanes], [lane.tid for lane in layout.lanes]
+    for placed in batches:
+        # The shortest digits of these doubles are the exact decimals, for 100 days of trace.
+        ts, dur = (placed.ts / 1000).tolist(), (placed.dur.clip(0) / 1000).tolist()
+        columns = placed.kind.tolist(), placed.lane.tolist(), ts, dur
+        for event, kind, lane, event.ts, event.dur in zip(placed.events, *columns, strict=True):
+            event.cat, event.pid, event.tid = categories[kind], pids[lane], tids[lane]
+        for at in (placed.dur == UNFINISHED).nonzero()[0].tolist():
+            event = placed.events[at]
+            event.ph, event.dur = "B" if event.ph == SPAN else event.ph, -1.0
+        run = _encode(placed.events)
+        if _has_hazard(run):
+            for event in placed.events:
+                _tame_args(event)
+            run = _encode(placed.events)
+        yield run[1:-1]
+
+
+def _has_hazard(text: bytes) -> bool:
+    alike = text.translate(_DIGITS_ALIKE)
+    suspects = (b"\\u", b"0" * 19, b"0e000", b"e+000")
+    return any(suspect in alike for suspect in suspects) and bool(_HAZARD.search(alike))
+
+
+def _tame_args(event: Event) -> None:
+    if event.args and _has_hazard(bytes(event.args)):
+        event.args = encode_args(_tame(decode_args(event))) or NO_ARGS
+
+
+def _tame(value: Any) -> Any:
+    """Numbers that SQL cannot hold are kept as text."""
+    if isinstance(value, dict):
+        return {key: _tame(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_tame(item) for item in value]
+    too_large = isinstance(value, int) and not -(1 << 63) < value < 1 << 63
+    return str(value) if too_large or (isinstance(value, float) and math.isinf(value)) else value

@@ -1,0 +1,147 @@
+"""Feeds an examined trace to an engine, and proves that every event arrived."""
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from traceq import progress
+from traceq.engine.client import Engine
+from traceq.engine.process import EngineOutOfMemory
+from traceq.errors import EngineError
+from traceq.formats.events import INSTANT_PHASES, SPAN, ArgNames, Id, Track
+from traceq.formats.outline import Outline
+from traceq.formats.pftrace import PerfettoReader
+from traceq.integrity.examine import Assessment, Examined
+from traceq.integrity.findings import finding
+from traceq.integrity.steps import Step
+from traceq.loading.json_writer import events_json, names_json, trace_json
+from traceq.loading.layout import Layout
+from traceq.words import listed
+
+_SLICE_PHASES = INSTANT_PHASES | {SPAN, "b", "n", "S"}
+# A million PyTorch events with shapes take 0.9 GB of the 32-bit engine's 4 GiB; without args, 0.3.
+_NARROW_EVENTS_WITH_ARGS = 4_000_000
+_NARROW_EVENTS = 11_000_000
+
+
+class TrackRow(NamedTuple):
+    """A row of `ml_track`."""
+
+    track_id: int
+    thread_id: int
+    pid: Id
+    tid: Id
+    lane: int
+    process_name: str | None
+    thread_name: str | None
+    on_device: bool
+
+
+@dataclass
+class Loaded:
+    """What the model needs besides the engine's own tables."""
+
+    assessment: Assessment
+    tracks: list[TrackRow]
+
+
+def load(examined: Examined, engine: Engine, wanted: ArgNames) -> tuple[Engine, Loaded]:
+    """`engine` is fresh and already starting up; another takes its place where it will not do."""
+    reader, outline, assessment = examined.reader, examined.outline, examined.assessment
+    if isinstance(reader, PerfettoReader):
+        assert reader.engine
+        engine.close()
+        _keep_the_files_times(assessment)
+        places = [(track_id, track, 0) for track_id, track in reader.tracks.items()]
+        return reader.engine, Loaded(assessment, _track_rows(outline, places))
+
+    layout = Layout(outline, outline.shift_ns)
+    limit = _NARROW_EVENTS_WITH_ARGS if wanted is None else _NARROW_EVENTS
+    if outline.events_of_kind.sum() > limit and not engine.native:
+        engine = _widened(engine)
+    engine = _feed(engine, examined, layout, wanted)
+    _compare_counts(engine, examined)
+    lanes = {(lane.pid, lane.tid): lane for lane in layout.lanes}
+    threads = engine.query(
+        "SELECT thread_track.id, pid, tid FROM thread_track JOIN thread USING (utid) "
+        "JOIN process USING (upid)"
+    )
+    places = [
+        (track_id, lane.track, lane.number)
+        for track_id, pid, tid in threads.rows
+        if (lane := lanes.get((pid, tid)))
+    ]
+    return engine, Loaded(assessment, _track_rows(outline, places))
+
+
+def _widened(engine: Engine) -> Engine:
+    engine.close()
+    return Engine("embedded", wide=True)
+
+
+def _feed(engine: Engine, examined: Examined, layout: Layout, wanted: ArgNames) -> Engine:
+    source = examined.reader.source
+    try:
+        with source.blamed(), progress.task(f"Loading {source.name}"):
+            events = events_json(layout, layout.place(examined.reader, wanted))
+            engine.load(trace_json({}, itertools.chain([names_json(layout)], events)))
+    except EngineOutOfMemory as error:
+        if not engine.native and not engine.wide:
+            return _feed(_widened(engine), examined, layout, wanted)
+        raise EngineError(
+            f"{source.path}: {error} Cut the trace down to a few steps first: "
+            f"traceq convert {source.outermost.path} --steps FIRST:LAST -o part.json.gz"
+        ) from error
+    except EngineError as error:
+        raise EngineError(f"{source.path}: {error}") from error
+    return engine
+
+
+def _keep_the_files_times(assessment: Assessment) -> None:
+    """The engine was given the file as it is, so nothing was subtracted."""
+    shift, assessment.shift_ns = assessment.shift_ns, 0
+    assessment.steps = [Step(n, ts + shift, dur, whole) for n, ts, dur, whole in assessment.steps]
+    if assessment.origin_ns is not None:
+        assessment.origin_ns -= shift
+
+
+def _compare_counts(engine: Engine, examined: Examined) -> None:
+    outline = examined.outline
+    counted = zip(outline.kinds, outline.events_of_kind.tolist(), strict=False)
+    by_phase: dict[str, int] = {}
+    for kind, events in counted:
+        by_phase[kind.phase] = by_phase.get(kind.phase, 0) + events
+    # Legacy async events become slices in some versions of Perfetto only.
+    read = sum(by_phase.get(phase, 0) for phase in _SLICE_PHASES - {"S"})
+    ((loaded,),) = engine.query("SELECT count(*) FROM slice").rows
+    if read <= loaded <= read + by_phase.get("S", 0):
+        return
+    stats = engine.query("SELECT name FROM stats WHERE value > 0 AND severity != 'info'")
+    reasons = f" Perfetto counted {listed(stats.column('name'))}." if stats.rows else ""
+    message = f"The file has {read:,} spans and instants, but SQL has {loaded:,} slices.{reasons}"
+    remedy = "This is a fault in traceq or the engine, not in the trace. Try another --engine."
+    mismatch = finding("load-mismatch", message, remedy, read=read, loaded=loaded)
+    examined.assessment.findings.append(mismatch)
+
+
+def _track_rows(outline: Outline, places: list[tuple[int, Track, int]]) -> list[TrackRow]:
+    facts = outline.facts
+    on_device = {kind.track for kind in outline.kinds if kind.on_device}
+    thread_ids: dict[Track, int] = {}
+    return [
+        TrackRow(
+            track_id,
+            thread_ids.setdefault(track, len(thread_ids)),
+            _storable(track[0]),
+            _storable(track[1]),
+            lane,
+            facts.process_names.get(track[0]),
+            facts.thread_names.get(track),
+            track in on_device,
+        )
+        for track_id, track, lane in places
+    ]
+
+
+def _storable(given: Id) -> Id:
+    return str(given) if isinstance(given, int) and abs(given) >= 1 << 63 else given

@@ -1,0 +1,1 @@
+"""From what the user typed to byte streams. Content decides the format, never the file name."""

@@ -1,0 +1,188 @@
+"""Turns the paths that a user gave into traces to read."""
+
+import atexit
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from traceq import limits, progress
+from traceq.errors import BadInput, TraceqError, UnreadableError
+from traceq.sources import sniff, storage
+from traceq.sources.captures import Found, Input, group_captures, is_evidence_for
+from traceq.sources.layers import Damage
+from traceq.sources.source import Source, read_chunks
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_ARCHIVES = (sniff.ZIP, sniff.TAR)
+# Checkpoints are zips and data sets are tars, so an archive in a directory has to earn a look.
+_PROMISING_ARCHIVE = re.compile(r"trace|prof|xplane|rank|logdir", re.I)
+
+
+@dataclass
+class Discovery:
+    inputs: list[Input] = field(default_factory=list)
+    # Logs, dumps and foreign files that lie among the traces.
+    skipped: list[Input] = field(default_factory=list)
+    cut_archives: dict[str, Damage] = field(default_factory=dict)
+    # True unless the user named exactly one file.
+    is_job: bool = False
+    # True if a directory, glob or archive was listed, so that absent ranks mean something.
+    listed: bool = False
+
+    def refuse_to_overwrite(self, output: Path) -> None:
+        items = [copy for item in self.inputs for copy in (item, *item.copies)]
+        sources = {source for item in items for source in (item.source, *item.siblings)}
+        for location in {str(source.outermost.location) for source in sources}:
+            if output.exists() and Path(location).exists() and output.samefile(location):
+                raise TraceqError(f"{output}: this is one of the inputs. Choose another name.")
+
+
+def discover(paths: Paths) -> Discovery:
+    given = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+    if not given:
+        raise TraceqError("No path was given. Name a trace, a directory, a glob or a URL.")
+    finder = _Finder()
+    for path in dict.fromkeys(os.fsdecode(path) for path in given):
+        finder.add(path)
+    found = finder.discovery
+    found.inputs = list({item.source: item for item in found.inputs}.values())
+    found.is_job = found.listed or len(given) > 1
+    return found
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.discovery = Discovery()
+        self._listings: dict[str, list[Source]] = {}
+
+    def add(self, path: str) -> None:
+        source = Source.at(str(Path(path).expanduser()) if path.startswith("~/") else path)
+        try:
+            with source.blamed():
+                self._add(source)
+        except UnreadableError as error:
+            self.discovery.inputs.append(Input(source, sniff.FOREIGN, complaint=str(error)))
+
+    def _add(self, source: Source) -> None:
+        place = storage.at(source.path)
+        if source.path != "-" and not place.exists():
+            matches = place.matches() if re.search(r"[*?\[]", source.path) else []
+            if not matches:
+                raise FileNotFoundError
+            self._add_listing([_identify(Source.at(file)) for file in _files_in(matches)])
+        elif source.path != "-" and place.is_directory():
+            self._add_listing([_identify(Source.at(file)) for file in place.files_below()])
+        elif source.path == "-" or place.is_pipe():
+            self._add_file(_spooled(source))
+        else:
+            self._add_file(source)
+
+    def _add_file(self, source: Source) -> None:
+        found = _identify(source)
+        if found.sniffed.format in _ARCHIVES:
+            self._add_listing(list(self._members(found, layer=1)))
+        else:
+            siblings = [other for other in self._beside(source) if is_evidence_for(found, other)]
+            self.discovery.inputs.append(found.as_input(siblings=siblings))
+
+    def _add_listing(self, files: list[Found]) -> None:
+        self.discovery.listed = True
+        files = sorted(self._with_archives_opened(files, 1), key=_natural)
+        chosen = [found for found in files if found.sniffed.is_profile] or [
+            found for found in files if found.sniffed.format not in _NOT_EVIDENCE
+        ]
+        taken = set(chosen)
+        self.discovery.skipped += [found.as_input() for found in files if found not in taken]
+        if not chosen:
+            raise BadInput(
+                f"no trace is among its {len(files):,} files. Name the directory that the "
+                "profiler wrote to."
+            )
+        self.discovery.inputs += group_captures(chosen, [found.source for found in files])
+
+    def _with_archives_opened(self, files: list[Found], layer: int) -> Iterator[Found]:
+        has_traces = any(found.sniffed.is_profile for found in files)
+        for found in files:
+            promising = _PROMISING_ARCHIVE.search(found.source.name)
+            if found.sniffed.format not in _ARCHIVES or (has_traces and not promising):
+                yield found
+                continue
+            try:
+                with found.source.blamed():
+                    members = list(self._members(found, layer))
+            except UnreadableError as error:
+                members = [_unreadable(found.source, error, is_profile=True)]
+            yield from members or [found]
+
+    def _members(self, archive: Found, layer: int) -> Iterator[Found]:
+        from traceq.sources.archives import list_members
+
+        if layer > limits.ARCHIVE_LAYERS:
+            raise BadInput(
+                f"archives are nested more than {limits.ARCHIVE_LAYERS} deep, traceq's limit. "
+                "Unpack it first."
+            )
+        damage: list[Damage] = []
+        entries = list(list_members(archive.source, archive.sniffed.format, damage, _identify))
+        if damage:
+            self.discovery.cut_archives[archive.source.path] = damage[0]
+        return self._with_archives_opened(entries, layer + 1)
+
+    def _beside(self, source: Source) -> list[Source]:
+        if source.folder not in self._listings:
+            try:
+                files = storage.at(source.path).files_beside() if source.path != "-" else []
+            except OSError:  # A file can be readable where its directory is not.
+                files = []
+            self._listings[source.folder] = [Source.at(file) for file in sorted(files)]
+        return self._listings[source.folder]
+
+
+_NOT_EVIDENCE = (sniff.FOREIGN, sniff.EMPTY, sniff.CHROME_JSON, *_ARCHIVES)
+
+
+def _identify(source: Source, head: bytes | None = None) -> Found:
+    damage: list[Damage] = []
+    try:
+        with source.blamed(), progress.task("Looking for traces"):
+            if head is None:
+                head, damage = source.head()
+            sniffed = sniff.sniff(head, source.name, bool(damage))
+            if sniffed.complaint:
+                complaint = f"{source.path}: {sniffed.complaint}"
+                sniffed = sniff.Sniffed(sniffed.format, sniffed.is_profile, complaint)
+            return Found(source, sniffed)
+    except UnreadableError as error:
+        # What cannot be looked at is assumed to matter, unless its name says otherwise.
+        plausible = sniff.TRACE_NAME.search(source.name) or ".json" in source.name.lower()
+        return _unreadable(source, error, bool(plausible) or "." not in source.name)
+
+
+def _unreadable(source: Source, error: UnreadableError, is_profile: bool) -> Found:
+    return Found(source, sniff.Sniffed(sniff.FOREIGN, is_profile, str(error)))
+
+
+def _files_in(matches: list[str]) -> Iterator[str]:
+    for match in matches:
+        place = storage.at(match)
+        yield from place.files_below() if place.is_directory() else [match]
+
+
+def _natural(found: Found) -> list[str | int]:
+    parts = re.split(r"([0-9]+)", found.source.path)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _spooled(pipe: Source) -> Source:
+    """A trace is read more than once, and a pipe can be read only once."""
+    with tempfile.NamedTemporaryFile(prefix="traceq-", delete=False) as spool:
+        atexit.register(Path(spool.name).unlink, missing_ok=True)
+        with progress.task("Reading the pipe"):
+            stdin = pipe.path == "-"
+            spool.writelines(read_chunks(sys.stdin.buffer) if stdin else pipe.stored_chunks())
+    return Source(pipe.path, spool.name)

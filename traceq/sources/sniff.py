@@ -1,0 +1,116 @@
+"""Tells a file's format from its first bytes, or says what else it is."""
+
+import codecs
+import re
+from dataclasses import dataclass
+
+from traceq.protobuf import LENGTH, fields
+
+CHROME_JSON = "chrome-json"
+XSPACE = "xspace"
+PERFETTO = "perfetto-proto"
+EMPTY = "empty"
+ZIP, TAR = "zip", "tar"
+FOREIGN = "foreign"
+
+TRACE_NAME = re.compile(
+    r"(trace|profile|^rank)[^/]*\.json|\.(xplane\.(pb|riegeli)|pftrace|perfetto-trace)", re.I
+)
+_TRACE_KEYS = re.compile(rb'"(traceEvents|deviceProperties|displayTimeUnit|baseTimeNanoseconds)"')
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_PLANE = re.compile(rb"\n[\x80-\xff]{0,4}.(\x08[\x80-\xff]{0,9}.)?\x12[\x01-\x7f][/A-Z]", re.S)
+_WHAT_TRACEQ_READS = "traceq reads Chrome JSON, XSpace (*.xplane.pb) and Perfetto traces"
+
+
+@dataclass(frozen=True)
+class Sniffed:
+    format: str
+    # Whether a directory's listing should count it as a profiler's trace.
+    is_profile: bool = False
+    complaint: str = ""
+
+
+def sniff(head: bytes, name: str, damaged: bool = False) -> Sniffed:
+    """The name only settles whether an empty or ruined file was meant to be a trace."""
+    named_as_trace = bool(TRACE_NAME.search(name))
+    text = head.lstrip()
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return Sniffed(ZIP)
+    if head[257:262] == b"ustar":
+        return Sniffed(TAR)
+    if not text.strip(b"\0"):
+        return Sniffed(EMPTY, named_as_trace or name.lower().endswith(".json.gz"))
+    if complaint := _impostor(head):
+        return Sniffed(FOREIGN, named_as_trace, complaint)
+    is_text = not _CONTROL.search(head[:32].rstrip(b"\0"))
+    if is_text and (found := _sniff_json(text, named_as_trace, damaged)):
+        return found
+    if _PLANE.match(head):
+        return Sniffed(XSPACE, True)
+    if head.startswith(b"\n") and _looks_like_packets(head):
+        return Sniffed(PERFETTO, True)
+    if name.lower().endswith(".xplane.pb") and head[0] in b"\n\x12\x1a\x22":
+        return Sniffed(XSPACE, True)
+    complaint = f"this is not a trace. {_WHAT_TRACEQ_READS}."
+    return Sniffed(FOREIGN, named_as_trace and bool(_CONTROL.search(head)), complaint)
+
+
+def _sniff_json(text: bytes, named_as_trace: bool, damaged: bool) -> Sniffed | None:
+    if text.startswith(b"{"):
+        unfinished = damaged or not text.rstrip().endswith(b"}")
+        is_trace = bool(_TRACE_KEYS.search(text)) or (named_as_trace and unfinished)
+        return Sniffed(CHROME_JSON, is_trace) if re.match(rb'\{\s*(["}\0]|\Z)', text) else None
+    if not re.match(rb"\[\s*([{\]]|\Z)", text):
+        return None
+    is_trace = bool(re.search(rb'"ph"\s*:', text))
+    return Sniffed(CHROME_JSON, is_trace or (named_as_trace and len(text) < 64))
+
+
+def _impostor(head: bytes) -> str | None:
+    if head.startswith(b"version https://git-lfs"):
+        return "this is a Git LFS pointer, not the file itself. Fetch it with: git lfs pull"
+    if re.match(rb"\s*<(!doctype|html|head|body|!--|\?xml)", head, re.I):
+        return (
+            "this is a web page (HTML or XML), not a trace. Download the raw file, signed in if "
+            "the site needs that."
+        )
+    if head.startswith(b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"):
+        return "this is a Riegeli record file, which traceq cannot read. Save one *.xplane.pb."
+    if _ruined_as_text(head):
+        return (
+            "this binary file was ruined by a text conversion, which changed its bytes. Copy the "
+            "original again in binary mode (in Git, mark it `binary` in .gitattributes)."
+        )
+    return None
+
+
+def _ruined_as_text(head: bytes) -> bool:
+    if not head.startswith((b"\n", b"\r\n", b"\x1f")) or not _CONTROL.search(head[:256]):
+        return False
+    if head.startswith(b"\r\n"):
+        return head.count(b"\n") == head.count(b"\r\n") and bool(_CONTROL.search(head[:24]))
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return False
+    # Real varints are never valid UTF-8 for long.
+    return len(text) - len(text.encode("ascii", "ignore")) > 2
+
+
+def _looks_like_packets(head: bytes) -> bool:
+    whole = 0
+    for packet in fields(head):
+        if (packet.number, packet.wire_type) != (1, LENGTH):
+            break
+        body = head[packet.payload : packet.end]
+        ends = [field.end for field in fields(body)]
+        if packet.end > len(head):
+            return bool(whole or (ends and _CONTROL.search(body[:32])))
+        if body and ends[-1:] != [len(body)]:
+            break
+        whole += bool(body)
+        if whole == 3:
+            break
+    else:
+        return whole > 0 and bool(_CONTROL.search(head))
+    return whole >= 2 and bool(_CONTROL.search(head))

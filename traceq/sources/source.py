@@ -1,0 +1,134 @@
+"""One file's bytes, wherever it lies: on disk, in a bucket or in an archive."""
+
+import queue
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from traceq import progress
+from traceq.errors import BadInput, UnreadableError
+from traceq.sources import storage
+from traceq.sources.layers import CHUNK_BYTES, Chunks, Damage, peek, unwrap
+
+HEAD_BYTES = 64 * 1024
+_CHUNKS_AHEAD = 4
+
+
+@dataclass(frozen=True)
+class Member:
+    """A place in an archive. The name is only ever shown, never used as a path."""
+
+    archive: "Source"
+    kind: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Source:
+    """Small and picklable, so that workers open the file themselves."""
+
+    path: str  # As shown to the user.
+    location: str | Member
+
+    @classmethod
+    def at(cls, path: str) -> "Source":
+        """The location is absolute, since a worker has a working directory of its own."""
+        return cls(path, path if storage.is_url(path) else str(Path(path).absolute()))
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @property
+    def outermost(self) -> "Source":
+        """This file, or the archive that holds it: what a command line can name."""
+        return self if isinstance(self.location, str) else self.location.archive.outermost
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Put this file's name on whatever goes wrong while it is read."""
+        try:
+            yield
+        except BadInput as error:
+            raise UnreadableError(f"{self.path}: {error}") from error
+        except FileNotFoundError as error:
+            raise UnreadableError(f"{self.path}: no such file. Check the path.") from error
+        except OSError as error:
+            raise UnreadableError(
+                f"{self.path}: cannot be read ({error.strerror or error}). "
+                "Check the path and your access to it."
+            ) from error
+
+    def identity(self) -> str:
+        if isinstance(self.location, str):
+            return storage.at(self.location).identity()
+        return f"{self.location.archive.identity()}@{self.location.offset}"
+
+    def head(self) -> tuple[bytes, list[Damage]]:
+        damage: list[Damage] = []
+        with closing(self.stored_chunks(HEAD_BYTES)) as stored:
+            return peek(unwrap(stored, damage), HEAD_BYTES)[0], damage
+
+    def content(self, damage: list[Damage]) -> Generator[bytes, None, None]:
+        """Decompressed on another thread, while the caller works on the chunk before."""
+        with progress.task(f"Reading {self.name}", self.size()) as task:
+
+            def counted() -> Chunks:
+                for chunk in self.stored_chunks():
+                    task.done += len(chunk)
+                    yield chunk
+
+            yield from _read_ahead(unwrap(counted(), damage))
+
+    def stored_chunks(self, chunk_bytes: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
+        if isinstance(self.location, str):
+            with storage.at(self.location).open() as file:
+                yield from read_chunks(file, chunk_bytes)
+        else:
+            from traceq.sources.archives import member_chunks
+
+            yield from member_chunks(self.location)
+
+    def size(self) -> int:
+        location = self.location
+        return storage.at(location).size() if isinstance(location, str) else location.size
+
+
+def read_chunks(file: IO[bytes], chunk_bytes: int = CHUNK_BYTES) -> Chunks:
+    while chunk := file.read(chunk_bytes):
+        yield chunk
+
+
+def _read_ahead(chunks: Generator[bytes, None, None]) -> Chunks:
+    ready: queue.Queue[bytes | BaseException | None] = queue.Queue(_CHUNKS_AHEAD)
+    abandoned = threading.Event()
+
+    def produce() -> None:
+        try:
+            with closing(chunks):
+                for chunk in chunks:
+                    ready.put(chunk)
+                    if abandoned.is_set():
+                        return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    threading.Thread(target=produce, daemon=True).start()
+    try:
+        while (item := ready.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+    finally:
+        abandoned.set()
+        while not ready.empty():  # Makes room, in case the thread waits for some.
+            ready.get_nowait()

@@ -1,0 +1,110 @@
+"""`traceq.load`, and the `Trace` that it returns."""
+
+import warnings
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from traceq.catalog import Packs
+from traceq.dataset import Dataset, Question
+from traceq.errors import QueryError, TraceqError, TruncatedTraceWarning
+from traceq.formats.reader import ReadOptions
+from traceq.integrity.results import CheckResult
+from traceq.integrity.verdict import Expectations
+from traceq.loading.session import LoadOptions
+from traceq.render.check import caveats
+from traceq.sources.discover import Paths
+from traceq.table import Cell
+from traceq.workers import Workers
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Trace:
+    """A loaded trace, or the traces of a job. Get one from `traceq.load`."""
+
+    def __init__(self, dataset: Dataset, packs: Packs) -> None:
+        self._dataset, self._packs = dataset, packs
+        self._warned: set[str] = set()
+        self._closed = False
+
+    def sql(self, query: str, *, then: str | None = None) -> "pd.DataFrame":
+        """Run PerfettoSQL on each trace. `then` queries all their rows as the table `result`."""
+        return self._ask(Question(query, then=[then] if then else []))
+
+    def run(self, query: str | Path, /, **parameters: Cell) -> "pd.DataFrame":
+        """Run a pack's query, such as "kernels.top", or a .sql file.
+
+        Raises `MissingDataError` if the trace was recorded without what the query needs.
+        """
+        return self._ask(self._question(query, parameters))
+
+    def check(
+        self,
+        *,
+        expect_steps: int | None = None,
+        expect_ranks: int | None = None,
+        expect_device: bool = False,
+        strict: bool = False,
+    ) -> CheckResult:
+        """As `traceq.check`."""
+        return self._dataset.check(Expectations(expect_steps, expect_ranks, expect_device, strict))
+
+    def close(self) -> None:
+        """Stop the engine. That also happens when the object is collected, or Python exits."""
+        self._closed = True
+        self._dataset.close()
+
+    def __enter__(self) -> "Trace":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        inputs = self._dataset.found.inputs
+        more = f" and {len(inputs) - 1:,} more" if len(inputs) > 1 else ""
+        return f"<traceq.Trace {inputs[0].source.path!r}{more}>"
+
+    def _question(self, query: str | Path, parameters: dict[str, Cell]) -> Question:
+        selected = self._packs.select(str(query))
+        if len(selected) > 1:
+            names = ", ".join(file.name for file in selected)
+            raise QueryError(f"`{query}` is a pack. Name one of its queries: {names}.")
+        return Question.of(selected[0], parameters)
+
+    def _ask(self, question: Question) -> "pd.DataFrame":
+        if self._closed:
+            raise TraceqError(f"{self!r} is closed. Load it again.")
+        dataset = self._dataset
+        table = dataset.ask(question)
+        for caveat in (*caveats(dataset.losses()), *map(str, dataset.failures), *dataset.gaps):
+            if caveat not in self._warned:
+                self._warned.add(caveat)
+                warnings.warn(caveat, TruncatedTraceWarning, stacklevel=3)
+        return table.to_dataframe()
+
+
+def load(
+    paths: Paths,
+    *,
+    step_name: str | None = None,
+    comm_patterns: Iterable[str] = (),
+    pack_dirs: Iterable[str | Path] = (),
+    engine: str | None = None,
+    cache: bool = True,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+) -> Trace:
+    """Load a file, directory, archive, glob or URL, or a list of them, for querying.
+
+    Unless `paths` is one file, every result begins with the columns `trace` and `rank`.
+    """
+    patterns = (comm_patterns,) if isinstance(comm_patterns, str) else tuple(comm_patterns)
+    packs = Packs([pack_dirs] if isinstance(pack_dirs, (str, Path)) else pack_dirs)
+    options = LoadOptions(ReadOptions(step_name=step_name, engine=engine), cache, patterns)
+    dataset = Dataset(paths, options, Workers(jobs, executor))
+    dataset.open()
+    return Trace(dataset, packs)
