@@ -18,12 +18,15 @@ from traceq.errors import (
 
 if TYPE_CHECKING:
     from traceq.checking import check
+    from traceq.compare.diff import diff
+    from traceq.compare.result import DiffResult
     from traceq.integrity.findings import Finding
     from traceq.integrity.results import CheckResult
     from traceq.trace import Trace, load
 
 __all__ = [
     "CheckResult",
+    "DiffResult",
     "Finding",
     "IncompleteTraceError",
     "MissingDataError",
@@ -34,15 +37,18 @@ __all__ = [
     "UnreadableError",
     "__version__",
     "check",
+    "diff",
     "load",
 ]
 
 # Imported on first use, so that `traceq --help` and the engine's process start quickly.
 _LAZY = {
     "CheckResult": "integrity.results",
+    "DiffResult": "compare.result",
     "Finding": "integrity.findings",
     "Trace": "trace",
     "check": "checking",
+    "diff": "compare.diff",
     "load": "trace",
 }
 
@@ -51,6 +57,12 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'traceq' has no attribute {name!r}")
     return getattr(import_module(f"traceq.{_LAZY[name]}"), name)
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    from traceq.notebook import TraceqMagics
+
+    ipython.register_magics(TraceqMagics)
 
 
 def __dir__() -> list[str]:

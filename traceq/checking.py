@@ -9,7 +9,7 @@ from traceq.integrity.examine import assess
 from traceq.integrity.job import judge_job
 from traceq.integrity.results import CheckResult, TraceResult
 from traceq.integrity.verdict import Expectations, judge, unreadable
-from traceq.sources.captures import Input, rank_from_name
+from traceq.sources.captures import Input
 from traceq.sources.discover import Discovery, Paths, discover
 from traceq.workers import Workers
 
@@ -41,9 +41,7 @@ def check_found(
 ) -> CheckResult:
     results = workers.map(partial(_check_one, expected, options), found.inputs)
     traces = [
-        unreadable(item.source.path, rank_from_name(item.source, ""), result)
-        if isinstance(result, TraceqError)
-        else result
+        unreadable(item, result) if isinstance(result, TraceqError) else result
         for item, result in zip(found.inputs, results, strict=True)
     ]
     return judge_job(traces, found, expected)

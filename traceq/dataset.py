@@ -13,7 +13,7 @@ from traceq.errors import MissingDataError, TraceqError
 from traceq.formats.events import ArgNames
 from traceq.integrity.job import cycles, judge_job
 from traceq.integrity.results import CheckResult, TraceResult
-from traceq.integrity.verdict import Expectations, judge
+from traceq.integrity.verdict import Expectations, judge, unreadable
 from traceq.loading.session import LoadOptions, Session
 from traceq.sources.captures import Input
 from traceq.sources.discover import Paths, discover
@@ -43,6 +43,12 @@ class Question:
 Answer = Table | MissingDataError
 
 
+def raise_if_missing(answer: Answer) -> Table:
+    if isinstance(answer, MissingDataError):
+        raise answer
+    return answer
+
+
 @dataclass
 class _Answers:
     """What a worker sends back."""
@@ -66,6 +72,7 @@ class Dataset:
         self.traces: list[TraceResult] = []
         self.failures: list[TraceqError] = []
         self.gaps: list[str] = []
+        self._unreadable: list[TraceResult] = []
 
     @property
     def is_single(self) -> bool:
@@ -87,13 +94,10 @@ class Dataset:
 
     def losses(self) -> CheckResult:
         """The verdict on the traces that the last answers came from."""
-        return judge_job(self.traces, self.found, Expectations())
+        return judge_job(self.traces + self._unreadable, self.found, Expectations())
 
     def ask(self, question: Question) -> Table:
-        (answer,) = self.ask_all([question])
-        if isinstance(answer, MissingDataError):
-            raise answer
-        return answer
+        return raise_if_missing(self.ask_all([question])[0])
 
     def ask_all(self, questions: Sequence[Question], tagged: bool = False) -> list[Answer]:
         """`tagged` puts `trace` and `rank` before the columns even for a single file."""
@@ -105,6 +109,11 @@ class Dataset:
             work = partial(_load_and_answer, self.options, wanted, questions)
             results = self.workers.map(work, self.found.inputs, loads=True)
         self.failures = [result for result in results if isinstance(result, TraceqError)]
+        self._unreadable = [
+            unreadable(item, result)
+            for item, result in zip(self.found.inputs, results, strict=True)
+            if isinstance(result, TraceqError)
+        ]
         answered = [result for result in results if isinstance(result, _Answers)]
         if not answered:
             raise self.failures[0]
@@ -136,6 +145,11 @@ class Dataset:
         table = Table(columns, rows)
         for sql in question.then:
             table = query_table(table, sql, self.options.read.engine)
+            if question.spans_job and not table.rows and sql is question.then[0]:
+                return MissingDataError(
+                    f"{question.name}: nothing could be matched across ranks. It needs the traces "
+                    "of two ranks or more, over the same steps."
+                )
         return table
 
 
@@ -146,6 +160,9 @@ def query_table(table: Table, sql: str, engine_name: str | None) -> Table:
         columns = ", ".join(map(identifier, table.distinct_columns() or ["empty"]))
         engine.query(f"CREATE TABLE result ({columns})")
         engine.insert("result", table.rows)
+        for file in catalog.model_files_for(sql):
+            if file.name.startswith("_job_"):  # The rest of the model is about one trace.
+                engine.query(file.sql)
         return engine.query(sql)
 
 

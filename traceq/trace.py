@@ -7,19 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from traceq.catalog import Packs
-from traceq.dataset import Dataset, Question
+from traceq.dataset import Dataset, Question, raise_if_missing
 from traceq.errors import QueryError, TraceqError, TruncatedTraceWarning
-from traceq.formats.reader import ReadOptions
+from traceq.figures import PICTURES
 from traceq.integrity.results import CheckResult
 from traceq.integrity.verdict import Expectations
 from traceq.loading.session import LoadOptions
 from traceq.render.check import caveats
 from traceq.sources.discover import Paths
-from traceq.table import Cell
+from traceq.table import Cell, Table
 from traceq.workers import Workers
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Trace:
@@ -32,14 +33,23 @@ class Trace:
 
     def sql(self, query: str, *, then: str | None = None) -> "pd.DataFrame":
         """Run PerfettoSQL on each trace. `then` queries all their rows as the table `result`."""
-        return self._ask(Question(query, then=[then] if then else []))
+        return self._ask([Question(query, then=[then] if then else [])])[0].to_dataframe()
 
     def run(self, query: str | Path, /, **parameters: Cell) -> "pd.DataFrame":
         """Run a pack's query, such as "kernels.top", or a .sql file.
 
         Raises `MissingDataError` if the trace was recorded without what the query needs.
         """
-        return self._ask(self._question(query, parameters))
+        return self._ask([self._question(query, parameters)])[0].to_dataframe()
+
+    def plot(self, name: str) -> "Figure":
+        """Draw "steps", "breakdown", "kernels", "memory" or "coverage" with matplotlib."""
+        if name not in PICTURES:
+            raise TraceqError(
+                f"There is no plot named `{name}`. Choose from: {', '.join(PICTURES)}."
+            )
+        tables = self._ask(PICTURES[name].questions(), tagged=True)
+        return PICTURES[name].draw(tables, self._dataset.losses())
 
     def check(
         self,
@@ -68,6 +78,9 @@ class Trace:
         more = f" and {len(inputs) - 1:,} more" if len(inputs) > 1 else ""
         return f"<traceq.Trace {inputs[0].source.path!r}{more}>"
 
+    def _repr_html_(self) -> str:
+        return self.check()._repr_html_()
+
     def _question(self, query: str | Path, parameters: dict[str, Cell]) -> Question:
         selected = self._packs.select(str(query))
         if len(selected) > 1:
@@ -75,16 +88,16 @@ class Trace:
             raise QueryError(f"`{query}` is a pack. Name one of its queries: {names}.")
         return Question.of(selected[0], parameters)
 
-    def _ask(self, question: Question) -> "pd.DataFrame":
+    def _ask(self, questions: list[Question], tagged: bool = False) -> list[Table]:
         if self._closed:
             raise TraceqError(f"{self!r} is closed. Load it again.")
         dataset = self._dataset
-        table = dataset.ask(question)
+        tables = list(map(raise_if_missing, dataset.ask_all(questions, tagged)))
         for caveat in (*caveats(dataset.losses()), *map(str, dataset.failures), *dataset.gaps):
             if caveat not in self._warned:
                 self._warned.add(caveat)
                 warnings.warn(caveat, TruncatedTraceWarning, stacklevel=3)
-        return table.to_dataframe()
+        return tables
 
 
 def load(
@@ -102,9 +115,8 @@ def load(
 
     Unless `paths` is one file, every result begins with the columns `trace` and `rank`.
     """
-    patterns = (comm_patterns,) if isinstance(comm_patterns, str) else tuple(comm_patterns)
     packs = Packs([pack_dirs] if isinstance(pack_dirs, (str, Path)) else pack_dirs)
-    options = LoadOptions(ReadOptions(step_name=step_name, engine=engine), cache, patterns)
+    options = LoadOptions.of(step_name, comm_patterns, engine, cache)
     dataset = Dataset(paths, options, Workers(jobs, executor))
     dataset.open()
     return Trace(dataset, packs)

@@ -28,11 +28,11 @@ def duration(ns: float) -> str:
     return f"{ns:.0f} ns"
 
 
-def size(byte_count: float) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if abs(byte_count) >= scale:
-            return f"{_three_digits(byte_count / scale)} {unit}"
-    return f"{byte_count:.0f} B"
+def size(amount: float, unit: str = "B") -> str:
+    for prefix, scale in (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(amount) >= scale:
+            return f"{_three_digits(amount / scale)} {prefix}{unit}"
+    return f"{amount:.0f} {unit}"
 
 
 def _three_digits(value: float) -> str:

@@ -11,6 +11,7 @@
 -- @column shift_ns: What was subtracted from the file's own timestamps, in ns.
 -- @column host: The host's name, if recorded.
 -- @column devices: The device models, if recorded.
+-- @column group_count: The job's process groups, if recorded.
 CREATE TABLE ml_trace (
   path TEXT,
   format TEXT,
@@ -21,5 +22,6 @@ CREATE TABLE ml_trace (
   origin_ns INTEGER,
   shift_ns INTEGER,
   host TEXT,
-  devices TEXT
+  devices TEXT,
+  group_count INTEGER
 );

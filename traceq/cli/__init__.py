@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from traceq._version import __version__
-from traceq.cli import checks, convert, housekeeping, queries
+from traceq.cli import checks, convert, housekeeping, queries, summaries
 from traceq.cli.console import complain, showing_progress
 from traceq.errors import TraceqError
 
@@ -26,8 +26,13 @@ for _command in (
     checks.check,
     checks.info,
     queries.sql,
+    queries.run,
+    queries.packs,
     convert.convert,
+    summaries.diff,
+    summaries.report,
     housekeeping.engine,
+    housekeeping.cache,
 ):
     app.command()(_command)
 

@@ -33,11 +33,9 @@ def opened(
     scheduler: str | None,
 ) -> Iterator["Dataset"]:
     from traceq.dataset import Dataset
-    from traceq.formats.reader import ReadOptions
     from traceq.loading.session import LoadOptions
 
-    read = ReadOptions(step_name=step_name, engine=engine)
-    load = LoadOptions(read, not no_cache, tuple(comm_patterns or ()))
+    load = LoadOptions.of(step_name, comm_patterns or (), engine, not no_cache)
     with (
         options.workers(jobs, scheduler) as workers,
         closing(Dataset(paths, load, workers)) as dataset,

@@ -25,6 +25,7 @@ def read_header(facts: Facts) -> None:
     if isinstance(distributed := header.get("distributedInfo"), dict):
         facts.rank = as_integer(distributed.get("rank"))
         facts.world_size = as_integer(distributed.get("world_size"))
+        facts.group_count = as_integer(distributed.get("pg_count"))
     devices = _entries(header.get("deviceProperties"))
     facts.devices = sorted({str(entry.get("name")) for entry in devices if isinstance(entry, dict)})
     lines = [

@@ -24,6 +24,7 @@ class Facts:
     header: dict[str, Any] = field(default_factory=dict)
     rank: int | None = None
     world_size: int | None = None
+    group_count: int | None = None
     host: str | None = None
     devices: list[str] = field(default_factory=list)
     # Unix time of the file's timestamp 0.

@@ -30,6 +30,7 @@ class Assessment:
     producer: str
     rank: int | None
     world_size: int | None
+    group_count: int | None
     host: str | None
     devices: list[str]
     slices: int
@@ -120,6 +121,7 @@ class _Examiner:
             producer=facts.producer,
             rank=rank_from_name(item.source, facts.producer) if facts.rank is None else facts.rank,
             world_size=facts.world_size,
+            group_count=facts.group_count,
             host=facts.host or jax_host(item.source),
             devices=facts.devices,
             slices=len(outline.start) - facts.instants_among_spans,

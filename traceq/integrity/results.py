@@ -67,3 +67,8 @@ class CheckResult:
         from traceq.render.check import as_text
 
         return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from traceq.render.html import check_html
+
+        return check_html(self)

@@ -15,6 +15,7 @@ from traceq.integrity.results import (
     TraceResult,
 )
 from traceq.integrity.rules import remedies
+from traceq.sources.captures import Input, rank_from_name
 from traceq.words import count, printable
 
 _MARK_STEPS = {
@@ -77,7 +78,8 @@ def judge(trace: Assessment, expected: Expectations) -> TraceResult:
     )
 
 
-def unreadable(path: str, rank: int | None, error: TraceqError) -> TraceResult:
+def unreadable(item: Input, error: TraceqError) -> TraceResult:
+    path, rank = item.source.path, rank_from_name(item.source, "")
     return TraceResult(
         path, UNREADABLE, rank=rank, findings=[finding("unreadable", str(error), "")]
     )

@@ -52,7 +52,8 @@ def events_json(layout: Layout, batches: Iterable[Placed]) -> Iterator[bytes]:
         # The shortest digits of these doubles are the exact decimals, for 100 days of trace.
         ts, dur = (placed.ts / 1000).tolist(), (placed.dur.clip(0) / 1000).tolist()
         columns = placed.kind.tolist(), placed.lane.tolist(), ts, dur
-        for event, kind, lane, event.ts, event.dur in zip(placed.events, *columns, strict=True):
+        for event, kind, lane, start, length in zip(placed.events, *columns, strict=True):
+            event.ts, event.dur = start, length
             event.cat, event.pid, event.tid = categories[kind], pids[lane], tids[lane]
         for at in (placed.dur == UNFINISHED).nonzero()[0].tolist():
             event = placed.events[at]

@@ -101,6 +101,9 @@ def _keep_the_files_times(assessment: Assessment) -> None:
     """The engine was given the file as it is, so nothing was subtracted."""
     shift, assessment.shift_ns = assessment.shift_ns, 0
     assessment.steps = [Step(n, ts + shift, dur, whole) for n, ts, dur, whole in assessment.steps]
+    for entry in assessment.findings:
+        if "since_ns" in entry.evidence:
+            entry.evidence["since_ns"] += shift
     if assessment.origin_ns is not None:
         assessment.origin_ns -= shift
 

@@ -30,6 +30,13 @@ class LoadOptions:
     use_cache: bool = True
     comm_patterns: tuple[str, ...] = ()
 
+    @classmethod
+    def of(
+        cls, step_name: str | None, comm_patterns: Iterable[str], engine: str | None, cache: bool
+    ) -> "LoadOptions":
+        patterns = (comm_patterns,) if isinstance(comm_patterns, str) else tuple(comm_patterns)
+        return cls(ReadOptions(step_name=step_name, engine=engine), cache, patterns)
+
 
 class Session:
     """`wanted` limits the args that are loaded; only built-in SQL may set it."""
@@ -127,7 +134,7 @@ class Session:
             case "ml_trace":
                 verdict = judge(trace, Expectations()).verdict
                 who = (trace.path, trace.format, trace.producer, trace.rank, trace.world_size)
-                where = (trace.host, ", ".join(trace.devices) or None)
+                where = (trace.host, ", ".join(trace.devices) or None, trace.group_count)
                 return [(*who, verdict, trace.origin_ns, trace.shift_ns, *where)]
             case "ml_finding":
                 findings = judge(trace, Expectations()).findings

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from traceq.integrity.findings import ERROR, errors
-from traceq.integrity.results import COMPLETE, UNREADABLE, CheckResult, TraceResult
+from traceq.integrity.results import COMPLETE, TRUNCATED, UNREADABLE, CheckResult, TraceResult
 from traceq.render.text import finding_lines, paragraphs
 from traceq.words import count, duration, listed, numbered, printable, shorten
 
@@ -109,14 +109,14 @@ def _state(trace: TraceResult) -> str:
 def who(traces: list[TraceResult]) -> str:
     ranks = [trace.rank for trace in traces if trace.rank is not None]
     if len(ranks) < len(traces):
-        return listed((printable(trace.path.rpartition("/")[2]) for trace in traces), 3)
+        return listed((printable(shorten(trace.path[::-1], 50)[::-1]) for trace in traces), 3)
     cycles = {trace.cycle for trace in traces}
     return numbered("rank", ranks) + ("" if cycles == {0} else f" ({numbered('cycle', cycles)})")
 
 
 def caveats(result: CheckResult) -> Iterator[str]:
     """One line for each reason to distrust an answer that was computed from these traces."""
-    damaged = [trace for trace in result.traces if errors(trace.findings)]
+    damaged = [trace for trace in result.traces if trace.verdict == TRUNCATED]
     if len(damaged) > 3:
         codes = dict.fromkeys(entry.code for trace in damaged for entry in errors(trace.findings))
         yield (

@@ -58,9 +58,9 @@ def _unit_of(column: str) -> tuple[str, Callable[[float], str] | None]:
     if column.endswith("bytes"):
         return column, words.size
     if column.endswith("bytes_per_s"):
-        return column.removesuffix("bytes_per_s") + "bandwidth", lambda n: f"{words.size(n)}/s"
+        return column.removesuffix("bytes_per_s") + "bandwidth", lambda n: words.size(n, "B/s")
     if column.endswith(("flops", "flops_per_s")):
-        return column, lambda n: words.size(n).removesuffix("B").strip()
+        return column, lambda n: words.size(n, "FLOP/s" if column.endswith("per_s") else "FLOP")
     if column.endswith("share"):
         return column, "{:.1%}".format
     return column, lambda number: f"{number:.3g}" if isinstance(number, float) else str(number)

@@ -42,12 +42,17 @@ class Discovery:
                 raise TraceqError(f"{output}: this is one of the inputs. Choose another name.")
 
 
+def as_list(paths: Paths) -> list[str]:
+    given = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+    return list(dict.fromkeys(os.fsdecode(path) for path in given))
+
+
 def discover(paths: Paths) -> Discovery:
-    given = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+    given = as_list(paths)
     if not given:
         raise TraceqError("No path was given. Name a trace, a directory, a glob or a URL.")
     finder = _Finder()
-    for path in dict.fromkeys(os.fsdecode(path) for path in given):
+    for path in given:
         finder.add(path)
     found = finder.discovery
     found.inputs = list({item.source: item for item in found.inputs}.values())

@@ -1,0 +1,9 @@
+-- One row is a compilation by JAX or `torch.compile`, in time order.
+--
+-- @column name: The jitted function, or `torch.compile`.
+-- @column start_ns: Its start; in JAX, that of the call that set it off.
+-- @column dur_ns: Its length, with tracing and lowering.
+-- @column step: The step in which it began. NULL outside every step.
+SELECT name, ts AS start_ns, dur AS dur_ns, _step_number!(_compile.step_id) AS step
+FROM _compile
+ORDER BY ts;

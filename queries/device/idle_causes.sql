@@ -1,0 +1,14 @@
+-- One row is a device and a cause of its idle time, the costliest first.
+--
+-- @needs kernels
+-- @column device: The device's number.
+-- @column cause: The first that applies. `queued`: the next work was already launched. `input`,
+--   `compile`: the host spent over half of the gap on that. `sync`: the host had waited for the
+--   device, and so had nothing queued. `launch`: the host was too slow to launch. `unknown`: the
+--   launch is not in the trace.
+-- @column gaps: How many gaps.
+-- @column idle_ns: Their total length.
+SELECT device, cause, count(*) AS gaps, sum(dur) AS idle_ns
+FROM _idle_gap
+GROUP BY device, cause
+ORDER BY device, idle_ns DESC, cause;

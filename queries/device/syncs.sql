@@ -1,0 +1,19 @@
+-- One row is a call in which the host waits for a device, and the op that made it.
+--
+-- @needs kernels
+-- @param limit = 20: How many rows.
+-- @column name: The call.
+-- @column caller: The span directly around it, such as the op behind `.item()`.
+-- @column calls: How many times.
+-- @column total_ns: The host's wait, in all.
+-- @column max_ns: The longest wait.
+SELECT
+  _sync.name,
+  iif(parent.name GLOB 'ProfilerStep#*', 'ProfilerStep', parent.name) AS caller,
+  count(*) AS calls,
+  sum(_sync.dur) AS total_ns,
+  max(_sync.dur) AS max_ns
+FROM _sync LEFT JOIN slice AS parent ON parent.id = _sync.parent_id
+GROUP BY 1, 2
+ORDER BY total_ns DESC, 1, 2
+LIMIT $limit;

@@ -1,0 +1,19 @@
+-- One row is an annotation, with the kernels launched directly inside it on its own thread.
+--
+-- @needs kernels, annotations
+-- @param limit = 20: How many rows.
+-- @column annotation: The innermost annotation. NULL outside all, as on the backward thread.
+-- @column calls: Kernels launched.
+-- @column total_ns: Their total length.
+WITH
+  holder AS MATERIALIZED (
+    SELECT * FROM _around_launches!((SELECT * FROM slice WHERE category = 'user_annotation'))
+  )
+SELECT
+  iif(holder.name GLOB 'ProfilerStep#*', 'ProfilerStep', holder.name) AS annotation,
+  count(*) AS calls,
+  sum(dur) AS total_ns
+FROM ml_kernel LEFT JOIN holder USING (launch_id)
+GROUP BY annotation
+ORDER BY total_ns DESC, annotation
+LIMIT $limit;

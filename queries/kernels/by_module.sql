@@ -1,0 +1,16 @@
+-- One row is an `nn.Module`, with the kernels that its own forward pass launched.
+--
+-- @needs kernels, modules
+-- @param limit = 20: How many rows.
+-- @column module: The innermost module, such as `Linear_3`. NULL outside all.
+-- @column calls: Kernels launched.
+-- @column total_ns: Their total length.
+WITH
+  holder AS MATERIALIZED (
+    SELECT * FROM _around_launches!((SELECT * FROM slice WHERE name GLOB 'nn.Module: *'))
+  )
+SELECT substr(holder.name, 12) AS module, count(*) AS calls, sum(dur) AS total_ns
+FROM ml_kernel LEFT JOIN holder USING (launch_id)
+GROUP BY module
+ORDER BY total_ns DESC, module
+LIMIT $limit;

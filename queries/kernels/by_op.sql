@@ -1,0 +1,14 @@
+-- One row is a launching op with its input shapes, the most kernel time first.
+--
+-- @needs kernels
+-- @param limit = 20: How many rows.
+-- @column op_name: The innermost op around the launch, or the HLO op. NULL if there is none.
+-- @column shapes: Its tensor inputs. NULL without `record_shapes=True`.
+-- @column calls: Kernels launched.
+-- @column total_ns: Their total length.
+SELECT op_name, _shapes_of!(op.arg_set_id) AS shapes, count(*) AS calls, sum(ml_kernel.dur) AS total_ns
+FROM ml_kernel
+LEFT JOIN slice AS op ON op.id = op_id
+GROUP BY op_name, shapes
+ORDER BY total_ns DESC, op_name, shapes
+LIMIT $limit;

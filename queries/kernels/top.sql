@@ -1,0 +1,22 @@
+-- One row is a kernel name, the longest in total first.
+--
+-- @needs kernels
+-- @param limit = 20: How many rows.
+-- @column name: The kernel.
+-- @column kind: `compute` or `communication`.
+-- @column calls: How many times it ran, on all devices.
+-- @column total_ns: Its total length.
+-- @column mean_ns: Its mean length.
+-- @column share: Its fraction of all kernels' summed length.
+SELECT
+  name,
+  kind,
+  count(*) AS calls,
+  sum(dur) AS total_ns,
+  sum(dur) / count(*) AS mean_ns,
+  1.0 * sum(dur) / sum(sum(dur)) OVER () AS share
+FROM _device_event
+WHERE kind != 'transfer'
+GROUP BY name
+ORDER BY total_ns DESC, name
+LIMIT $limit;

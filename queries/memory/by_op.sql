@@ -1,0 +1,25 @@
+-- One row is an op and a device, with what was allocated and freed directly inside the op.
+--
+-- @needs memory
+-- @param limit = 20: How many rows.
+-- @column op_name: The nearest span around the allocation other than `aten::empty*`.
+-- @column device: `cpu`, `cuda:N`, or the name of XLA's allocator.
+-- @column allocations: How many.
+-- @column allocated_bytes: Their total size.
+-- @column freed_bytes: The total size of the frees.
+SELECT
+  iif(
+    parent.name GLOB 'aten::empty*' OR parent.name = 'aten::resize_',
+    iif(outer_op.category = 'cpu_op', outer_op.name, parent.name),
+    iif(parent.name GLOB 'ProfilerStep#*', 'ProfilerStep', parent.name)
+  ) AS op_name,
+  device,
+  sum(bytes > 0) AS allocations,
+  sum(max(bytes, 0)) AS allocated_bytes,
+  sum(max(-bytes, 0)) AS freed_bytes
+FROM _memory_event AS event
+LEFT JOIN slice AS parent ON parent.id = event.parent_id
+LEFT JOIN slice AS outer_op ON outer_op.id = parent.parent_id
+GROUP BY op_name, device
+ORDER BY allocated_bytes DESC, op_name, device
+LIMIT $limit;

@@ -1,0 +1,24 @@
+-- One row is a device, with the most memory that its allocator had handed out.
+--
+-- @needs memory
+-- @column device: `cpu`, `cuda:N`, or the name of XLA's allocator.
+-- @column peak_bytes: The most that was allocated. On the CPU, PyTorch counts only what was
+--   allocated while it was profiling.
+-- @column reserved_bytes: What the allocator held from the device at that moment.
+-- @column at_ns: When the peak was first reached.
+-- @column step: The step under way then.
+-- @column op_name: The span in which it was reached.
+WITH
+  ranked AS (
+    SELECT *, row_number() OVER (PARTITION BY device ORDER BY allocated DESC, ts) AS place FROM _memory_event
+  ),
+  peak AS MATERIALIZED (SELECT *, _step_at!(ranked.ts) AS step_id FROM ranked WHERE place = 1)
+SELECT
+  device,
+  allocated AS peak_bytes,
+  reserved AS reserved_bytes,
+  peak.ts AS at_ns,
+  _step_number!(peak.step_id) AS step,
+  name AS op_name
+FROM peak LEFT JOIN slice ON slice.id = peak.parent_id
+ORDER BY peak_bytes DESC, device;

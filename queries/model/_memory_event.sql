@@ -1,0 +1,36 @@
+-- Allocations (bytes > 0) and frees, with the allocator's total after each.
+CREATE TABLE _memory_event AS
+WITH
+  event AS MATERIALIZED (
+    SELECT
+      id,
+      ts,
+      parent_id,
+      coalesce(
+        _arg!(arg_set_id, 'allocator_name'),
+        CASE _arg!(arg_set_id, 'Device Type')
+          WHEN 0 THEN 'cpu'
+          WHEN 1 THEN 'cuda:' || _arg!(arg_set_id, 'Device Id')
+          ELSE 'device:' || _arg!(arg_set_id, 'Device Id')
+        END
+      ) AS device,
+      coalesce(
+        _arg!(arg_set_id, 'Bytes'),
+        _arg!(arg_set_id, 'allocation_bytes') * iif(name = 'MemoryAllocation', 1, -1)
+      ) AS bytes,
+      coalesce(_arg!(arg_set_id, 'Total Allocated'), _arg!(arg_set_id, 'bytes_allocated')) AS allocated,
+      nullif(coalesce(_arg!(arg_set_id, 'Total Reserved'), _arg!(arg_set_id, 'bytes_reserved')), 0) AS reserved
+    FROM slice
+    WHERE name IN ('[memory]', 'MemoryAllocation', 'MemoryDeallocation')
+  )
+SELECT
+  id,
+  ts,
+  parent_id,
+  device,
+  bytes,
+  -- Old versions of PyTorch give no total.
+  coalesce(allocated, sum(bytes) OVER (PARTITION BY device ORDER BY ts, id)) AS allocated,
+  reserved
+FROM event
+WHERE device IS NOT NULL;

@@ -1,0 +1,23 @@
+-- One row is an op with one set of input shapes, the longest in total first.
+--
+-- @needs ops, shapes
+-- @param limit = 20: How many rows.
+-- @param name = '*': A glob for the ops' names.
+-- @column name: The op.
+-- @column shapes: Its tensor inputs; scalars are left out.
+-- @column calls: How many times it ran.
+-- @column total_ns: Its total length on the host, with the spans inside it.
+-- @column mean_ns: Its mean length.
+WITH
+  -- Ops with the same args share a set of them, so this leaves few rows to look shapes up for.
+  alike AS (
+    SELECT name, arg_set_id, count(*) AS calls, sum(max(dur, 0)) AS dur
+    FROM _op
+    WHERE name GLOB $name
+    GROUP BY arg_set_id, name
+  )
+SELECT name, shapes, sum(calls) AS calls, sum(dur) AS total_ns, sum(dur) / sum(calls) AS mean_ns
+FROM alike LEFT JOIN _shape USING (arg_set_id)
+GROUP BY name, shapes
+ORDER BY total_ns DESC, name, shapes
+LIMIT $limit;

@@ -1,0 +1,11 @@
+-- One row is a rank in one cycle, with its clock's offset. Ranks leave a collective together, so
+-- the offset is the median of how much later than the mean this rank saw them end.
+--
+-- @needs collectives
+-- @column cycle: The profiling cycle, from 0.
+-- @column rank: The rank.
+-- @column offset_ns: Subtract it from the rank's wall-clock times to align them.
+-- @column collectives: How many collectives the estimate rests on.
+SELECT * FROM _rank_collective;
+-- @then
+SELECT cycle, rank, offset_ns, collectives FROM _job_clock ORDER BY cycle, member;

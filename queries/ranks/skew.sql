@@ -1,0 +1,37 @@
+-- One row is a collective matched across ranks, the most uneven arrival first. Clocks are aligned
+-- as in `ranks.clocks`.
+--
+-- @needs collectives
+-- @param limit = 20: How many rows.
+-- @column cycle: The profiling cycle, from 0.
+-- @column step: The step that launched it.
+-- @column collective: Such as `all_reduce`.
+-- @column group_name: The process group.
+-- @column ranks: The ranks that recorded it.
+-- @column skew_ns: From the first rank's arrival to the last one's.
+-- @column last_rank: The rank that arrived last.
+-- @column shortest_ns: Its length on the rank that spent least time in it: the transfer itself.
+SELECT * FROM _rank_collective;
+-- @then
+WITH
+  clock AS MATERIALIZED (SELECT cycle, member, offset_ns FROM _job_clock),
+  aligned AS (
+    SELECT
+      *,
+      start - offset_ns AS arrival,
+      first_value(rank) OVER (PARTITION BY match_id ORDER BY start - offset_ns DESC, rank) AS last_rank
+    FROM _job_collective JOIN clock USING (cycle, member)
+  )
+SELECT
+  cycle,
+  min(step) AS step,
+  min(collective) AS collective,
+  group_name,
+  ranks,
+  max(arrival) - min(arrival) AS skew_ns,
+  last_rank,
+  min(dur) AS shortest_ns
+FROM aligned
+GROUP BY match_id
+ORDER BY skew_ns DESC, match_id
+LIMIT $limit;

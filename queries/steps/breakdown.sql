@@ -1,0 +1,16 @@
+-- One row is a whole step, divided into parts that add up to it. Each instant of the step goes to
+-- the first part that applies, whichever step launched the work.
+--
+-- @needs steps
+-- @column step: The step's number.
+-- @column dur_ns: Its length.
+-- @column compute_ns: A compute kernel runs on any device. In a trace without kernels: an op runs,
+--   outside input and compilation.
+-- @column exposed_comm_ns: A collective runs.
+-- @column exposed_transfer_ns: A device copy or fill runs.
+-- @column input_ns: The host waits for a batch.
+-- @column host_ns: The host compiles, or runs an op or a runtime call.
+-- @column idle_ns: None of these: Python code, or a wait.
+SELECT step, dur_ns, compute_ns, exposed_comm_ns, exposed_transfer_ns, input_ns, host_ns, idle_ns
+FROM _step_part
+ORDER BY step_id;

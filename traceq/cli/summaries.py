@@ -1,0 +1,90 @@
+"""The commands that sum a run up: `diff` and `report`."""
+
+import json
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from traceq.cli import options, output
+from traceq.cli.console import show
+from traceq.cli.queries import opened
+from traceq.files import output_file
+from traceq.words import printable, size
+
+_DIFF_EXIT_CODES = {"pass": 0, "regression": 1, "unknown": 3}
+
+
+class DiffFormat(str, Enum):
+    text = "text"
+    json = "json"
+    markdown = "markdown"
+
+
+def diff(
+    base: Annotated[str, Argument(metavar="BASE", help="The trace or job to compare against.")],
+    new: Annotated[str, Argument(metavar="NEW", help="The trace or job to judge.")],
+    fail_over: Annotated[
+        str, Option(metavar="PERCENT", help="The slowdown that counts as a regression.")
+    ] = "5%",
+    warmup: Annotated[
+        int | None,
+        Option(
+            min=0, metavar="N", help="Steps to leave out; by default 1, and slow ones after it."
+        ),
+    ] = None,
+    format: DiffFormat = DiffFormat.text,
+    step_name: options.StepName = None,
+    comm_pattern: options.CommPatterns = None,
+    engine: options.EngineName = None,
+    no_cache: options.NoCache = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Tell whether the step got slower, and what explains it.
+
+    Exits 0 on a pass, 1 on a regression, 2 if unreadable, 3 if it cannot tell.
+    """
+    from traceq.compare import diff as comparison
+    from traceq.render.diff import as_markdown, as_text
+
+    with options.workers(jobs, scheduler) as workers:
+        result = comparison.diff(
+            base,
+            new,
+            fail_over=fail_over,
+            warmup=warmup,
+            step_name=step_name,
+            comm_patterns=comm_pattern or (),
+            engine=engine,
+            cache=not no_cache,
+            jobs=workers.jobs,
+            executor=workers.executor,
+        )
+    if format is DiffFormat.json:
+        show(json.dumps(result.to_dict(), indent=2))
+    else:
+        show(as_markdown(result) if format is DiffFormat.markdown else as_text(result))
+    raise Exit(_DIFF_EXIT_CODES[result.verdict])
+
+
+def report(
+    paths: options.PathsArg,
+    out: Annotated[Path, Option("--output", "-o", metavar="FILE")] = Path("report.html"),
+    step_name: options.StepName = None,
+    comm_pattern: options.CommPatterns = None,
+    engine: options.EngineName = None,
+    no_cache: options.NoCache = False,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Write one self-contained HTML page: the verdict, what to fix, and the figures."""
+    from traceq.report.page import build
+
+    with opened(paths, out, step_name, comm_pattern, engine, no_cache, jobs, scheduler) as dataset:
+        page = build(dataset).encode(errors="replace")
+        with output_file(out) as file:
+            file.write(page)
+        show(f"Wrote {printable(str(out))} ({size(len(page))}).")
+        raise Exit(output.report_caveats(dataset))

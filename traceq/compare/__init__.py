@@ -1,0 +1,1 @@
+"""`traceq diff`: did the step get slower, and what explains it?"""

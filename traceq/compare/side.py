@@ -1,0 +1,88 @@
+"""One side of a comparison: its steady steps, and what filled them."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from traceq.compare.statistics import warm_up_steps
+from traceq.dataset import Dataset, Question
+from traceq.figures import question
+from traceq.integrity.results import CheckResult
+from traceq.table import Table
+
+PARTS = ("compute", "exposed_comm", "exposed_transfer", "input", "host", "idle")
+# The ranks of one cycle run a step together, so they are one sample, not many.
+_StepKey = tuple[object, int, int]  # The run, the step's number, and which time that number came.
+
+
+@dataclass
+class Side:
+    check: CheckResult
+    devices: list[str]
+    lengths: list[int] = field(default_factory=list)
+    warm_up: list[int] = field(default_factory=list)
+    compiling: list[int] = field(default_factory=list)
+    # The median per step, by ("part" | "op" | "kernel", name).
+    costs: dict[tuple[str, str], float] = field(default_factory=dict)
+
+
+def measure(dataset: Dataset, warmup: int | None) -> Side:
+    names = ("steps.breakdown", "compile.events", "ops.per_step", "kernels.per_step")
+    hardware = Question("SELECT devices FROM ml_trace", args=frozenset())
+    answers = dataset.ask_all([*map(question, names), hardware], tagged=True)
+    if dataset.failures:
+        raise dataset.failures[0]
+    parts, compiles, ops, kernels, traces = (
+        answer.records() if isinstance(answer, Table) else [] for answer in answers
+    )
+    check = dataset.losses()
+    side = Side(check, sorted({row["devices"] for row in traces if row["devices"]}))
+    run_of = {t.path: t.path if t.rank is None else t.cycle for t in check.traces}
+
+    steps: dict[_StepKey, list[dict[str, Any]]] = defaultdict(list)
+    repeats: dict[tuple[str, int], int] = defaultdict(int)
+    for row in parts:
+        repeats[row["trace"], row["step"]] += 1
+        steps[run_of[row["trace"]], row["step"], repeats[row["trace"], row["step"]]].append(row)
+    compiled: set[tuple[object, int]] = {(run_of[row["trace"]], row["step"]) for row in compiles}
+    kept = _steady(steps, compiled, warmup, side)
+    side.lengths = [max(row["dur_ns"] for row in steps[key]) for key in kept]
+    if not kept:
+        return side
+
+    for part in PARTS:
+        means = [np.mean([row[f"{part}_ns"] for row in steps[key]]) for key in kept]
+        side.costs["part", part] = float(np.median(means))
+    # Ops and kernels name their step by number, so one that recurs is shared among its turns.
+    turns: dict[tuple[object, int], int] = defaultdict(int)
+    for key, rows in steps.items():
+        turns[key[:2]] += len(rows)
+    position = {key: index for index, key in enumerate(dict.fromkeys(key[:2] for key in kept))}
+    for kind, rows, column in (("op", ops, "self_ns"), ("kernel", kernels, "total_ns")):
+        per_step: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(position)))
+        for row in rows:
+            if (step := (run_of[row["trace"]], row["step"])) in position:
+                per_step[row["name"]][position[step]] += row[column] / turns[step]
+        side.costs |= {(kind, name): float(np.median(times)) for name, times in per_step.items()}
+    return side
+
+
+def _steady(
+    steps: dict[_StepKey, list[dict[str, Any]]],
+    compiled: set[tuple[object, int]],
+    warmup: int | None,
+    side: Side,
+) -> list[_StepKey]:
+    runs: dict[object, list[_StepKey]] = defaultdict(list)
+    for key in steps:
+        runs[key[0]].append(key)
+    kept = []
+    for keys in runs.values():
+        lengths = [max(row["dur_ns"] for row in steps[key]) for key in keys]
+        skipped = warm_up_steps(lengths) if warmup is None else warmup
+        side.warm_up += [key[1] for key in keys[:skipped]]
+        side.compiling += [key[1] for key in keys[skipped:] if key[:2] in compiled]
+        kept += [key for key in keys[skipped:] if key[:2] not in compiled]
+    return kept
