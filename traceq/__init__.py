@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from traceq.checking import check
     from traceq.compare.diff import diff
     from traceq.compare.result import DiffResult
+    from traceq.hangs.hang import hang
+    from traceq.hangs.result import HangResult
     from traceq.integrity.findings import Finding
     from traceq.integrity.results import CheckResult
     from traceq.trace import Trace, load
@@ -28,6 +30,7 @@ __all__ = [
     "CheckResult",
     "DiffResult",
     "Finding",
+    "HangResult",
     "IncompleteTraceError",
     "MissingDataError",
     "QueryError",
@@ -38,6 +41,7 @@ __all__ = [
     "__version__",
     "check",
     "diff",
+    "hang",
     "load",
 ]
 
@@ -46,9 +50,11 @@ _LAZY = {
     "CheckResult": "integrity.results",
     "DiffResult": "compare.result",
     "Finding": "integrity.findings",
+    "HangResult": "hangs.result",
     "Trace": "trace",
     "check": "checking",
     "diff": "compare.diff",
+    "hang": "hangs.hang",
     "load": "trace",
 }
 

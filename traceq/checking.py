@@ -22,6 +22,7 @@ def check(
     expect_device: bool = False,
     strict: bool = False,
     step_name: str | None = None,
+    step_regex: str | None = None,
     engine: str | None = None,
     jobs: int | None = None,
     executor: Executor | None = None,
@@ -32,7 +33,7 @@ def check(
     unreadable trace is a result, not an exception: see `CheckResult.raise_for_verdict`.
     """
     expected = Expectations(expect_steps, expect_ranks, expect_device, strict)
-    options = ReadOptions(step_name=step_name, engine=engine)
+    options = ReadOptions(step_name, engine, step_regex)
     return check_found(discover(paths), expected, options, Workers(jobs, executor))
 
 

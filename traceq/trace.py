@@ -104,6 +104,7 @@ def load(
     paths: Paths,
     *,
     step_name: str | None = None,
+    step_regex: str | None = None,
     comm_patterns: Iterable[str] = (),
     pack_dirs: Iterable[str | Path] = (),
     engine: str | None = None,
@@ -116,7 +117,7 @@ def load(
     Unless `paths` is one file, every result begins with the columns `trace` and `rank`.
     """
     packs = Packs([pack_dirs] if isinstance(pack_dirs, (str, Path)) else pack_dirs)
-    options = LoadOptions.of(step_name, comm_patterns, engine, cache)
+    options = LoadOptions.of(step_name, comm_patterns, engine, cache, step_regex)
     dataset = Dataset(paths, options, Workers(jobs, executor))
     dataset.open()
     return Trace(dataset, packs)

@@ -48,7 +48,12 @@ def numbered(noun: str, numbers: Iterable[int], most: int = 12) -> str:
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    parts = [str(first) if first == last else f"{first}-{last}" for first, last in runs]
+    parts = [
+        str(first)
+        if first == last
+        else f"{first}{', ' if last - first == 1 and last < 10 else '-'}{last}"
+        for first, last in runs
+    ]
     return f"{noun}{'' if len(ordered) == 1 else 's'} {listed(parts, most)}"
 
 

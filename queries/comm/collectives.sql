@@ -9,7 +9,7 @@
 -- @column dtype: The element type.
 -- @column bytes: The larger of its input and output.
 -- @column start_ns: Its start.
--- @column dur_ns: Its length.
+-- @column dur_ns: Its length. NULL if it did not finish.
 -- @column algorithm_bytes_per_s: Bytes over length.
 -- @column bus_bytes_per_s: That times 2(n-1)/n for all-reduce, and (n-1)/n for all-gather,
 --   reduce-scatter and all-to-all, where n is the group's size.
@@ -22,9 +22,9 @@ SELECT
   dtype,
   bytes,
   ts AS start_ns,
-  dur AS dur_ns,
-  1e9 * bytes / dur AS algorithm_bytes_per_s,
-  1e9 * bytes / dur * CASE
+  nullif(dur, -1) AS dur_ns,
+  1e9 * bytes / max(dur, 0) AS algorithm_bytes_per_s,
+  1e9 * bytes / max(dur, 0) * CASE
     WHEN collective = 'all_reduce' THEN 2.0 * (group_size - 1) / group_size
     WHEN collective IN ('all_gather', 'reduce_scatter', 'all_to_all') THEN (group_size - 1.0) / group_size
     WHEN collective IN ('broadcast', 'send_recv') THEN 1

@@ -2,9 +2,9 @@
 CREATE TABLE _host_collective AS
 WITH
   named AS MATERIALIZED (
-    SELECT name, name GLOB '?ccl:*' AS only_launches
+    SELECT name, name GLOB '?ccl*:*' AS only_launches
     FROM (SELECT DISTINCT name FROM slice)
-    WHERE name GLOB 'gloo:*' OR name GLOB '?ccl:*' OR name GLOB 'mpi:*'
+    WHERE name GLOB 'gloo:*' OR name GLOB '?ccl:*' OR name GLOB 'ncclx:*' OR name GLOB 'mpi:*'
       OR (
         (SELECT producer FROM ml_trace) = 'jax'
         AND EXISTS (SELECT 1 FROM ml_comm_pattern WHERE lower(name) GLOB lower(pattern))

@@ -1,6 +1,10 @@
 -- The 1,000 longest idle gaps, each with the shortest host span that covers over half of it.
+-- SQLite uses an index on a computed column only if a CAST has given the column a type.
 CREATE TABLE _long_gap AS
-SELECT rowid AS gap_id, *, ts + dur / 2 AS middle FROM _idle_gap ORDER BY dur DESC, ts LIMIT 1000;
+SELECT rowid AS gap_id, *, CAST(ts + dur / 2 AS INTEGER) AS middle
+FROM _idle_gap
+ORDER BY dur DESC, ts
+LIMIT 1000;
 
 CREATE INDEX _long_gap_by_middle ON _long_gap (middle);
 

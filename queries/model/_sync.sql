@@ -1,6 +1,6 @@
 -- The host calls that block until a device has caught up.
 CREATE TABLE _sync AS
-SELECT id, name, ts, dur, ts + dur AS end_ts, parent_id
+SELECT id, name, ts, dur, CAST(ts + dur AS INTEGER) AS end_ts, parent_id
 FROM slice
 WHERE dur >= 0 AND name IN (
   SELECT name

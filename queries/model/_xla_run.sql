@@ -1,7 +1,9 @@
 -- XLA runs a program on a TPU or on CPU threads well after Python asked for it, and the JSON has no
 -- link between the two. But runs keep their order: if there are as many runs of `jit_f` as calls of
 -- `f`, the nth call launched the nth run. Otherwise a run counts from its own start.
-CREATE TABLE _xla_call AS
+CREATE TABLE _xla_call (module TEXT, ts INTEGER, nth INTEGER, total INTEGER);
+
+INSERT INTO _xla_call
 WITH
   call AS (
     SELECT
@@ -24,7 +26,9 @@ WHERE coalesce(busy_until, ts) <= ts;
 CREATE INDEX _xla_call_by_order ON _xla_call (module, nth);
 
 -- `run` is the `run_id` of a run on CPU, and `pid` the TPU of a run there.
-CREATE TABLE _xla_run AS
+CREATE TABLE _xla_run (pid INTEGER, run INTEGER, module TEXT, ts INTEGER, launch_ts INTEGER);
+
+INSERT INTO _xla_run
 WITH
   execution AS MATERIALIZED (
     SELECT

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from traceq._version import __version__
-from traceq.cli import checks, convert, housekeeping, queries, summaries
+from traceq.cli import checks, convert, hang, housekeeping, queries, summaries
 from traceq.cli.console import complain, showing_progress
 from traceq.errors import TraceqError
 
@@ -31,6 +31,7 @@ for _command in (
     convert.convert,
     summaries.diff,
     summaries.report,
+    hang.hang,
     housekeeping.engine,
     housekeeping.cache,
 ):

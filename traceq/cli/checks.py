@@ -35,6 +35,7 @@ def check(
     strict: Annotated[bool, Option("--strict", help="Fail on warnings too.")] = False,
     format: CheckFormat = CheckFormat.text,
     step_name: options.StepName = None,
+    step_regex: options.StepRegex = None,
     engine: options.EngineName = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -54,6 +55,7 @@ def check(
             expect_device=expect_device,
             strict=strict,
             step_name=step_name,
+            step_regex=step_regex,
             engine=engine,
             jobs=workers.jobs,
             executor=workers.executor,
@@ -73,6 +75,7 @@ def check(
 def info(
     paths: options.PathsArg,
     step_name: options.StepName = None,
+    step_regex: options.StepRegex = None,
     engine: options.EngineName = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -83,7 +86,7 @@ def info(
     from traceq.render.info import as_text
     from traceq.sources.discover import discover
 
-    work = partial(describe, ReadOptions(step_name=step_name, engine=engine))
+    work = partial(describe, ReadOptions(step_name, engine, step_regex))
     with options.workers(jobs, scheduler) as workers:
         results = workers.map(work, discover(paths).inputs)
     if described := [as_text(result) for result in results if not isinstance(result, TraceqError)]:

@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 if TYPE_CHECKING:
+    from traceq.dataset import Dataset
+    from traceq.loading.session import LoadOptions
     from traceq.workers import Workers
 
 _WHAT_A_PATH_IS = "A trace, directory, archive, glob or URL; - is standard input."
@@ -17,6 +19,10 @@ PathArg = Annotated[str, Argument(metavar="PATH", help=_WHAT_A_PATH_IS)]
 PathsArg = Annotated[list[str], Argument(metavar="PATH...", help=_WHAT_A_PATH_IS)]
 StepName = Annotated[
     str | None, Option(metavar="GLOB", help="The name of the event that marks a step.")
+]
+StepRegex = Annotated[
+    str | None,
+    Option(metavar="REGEX", help="In a log, the step lines; its first group is the step's number."),
 ]
 EngineName = Annotated[
     str | None,
@@ -54,3 +60,19 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator["Workers"]:
     else:
         with dask_executor(scheduler) as executor:
             yield Workers(executor=executor)
+
+
+@contextmanager
+def dataset(
+    paths: str | list[str],
+    written: Path | None,
+    load: "LoadOptions",
+    jobs: int | None,
+    scheduler: str | None,
+) -> Iterator["Dataset"]:
+    from traceq.dataset import Dataset
+
+    with workers(jobs, scheduler) as pool, closing(Dataset(paths, load, pool)) as opened:
+        if written:
+            opened.found.refuse_to_overwrite(written)
+        yield opened

@@ -1,8 +1,6 @@
 """The commands that run SQL: `sql`, `run` and `packs`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,35 +12,11 @@ from traceq.cli.console import note, show
 from traceq.errors import MissingDataError, QueryError, TraceqError
 
 if TYPE_CHECKING:
-    from traceq.dataset import Dataset, Question
+    from traceq.dataset import Question
 
 Then = Annotated[
     str | None, Option(metavar="QUERY", help="Query the rows of all traces as the table `result`.")
 ]
-
-
-@contextmanager
-def opened(
-    paths: str | list[str],
-    written: Path | None,
-    step_name: str | None,
-    comm_patterns: list[str] | None,
-    engine: str | None,
-    no_cache: bool,
-    jobs: int | None,
-    scheduler: str | None,
-) -> Iterator["Dataset"]:
-    from traceq.dataset import Dataset
-    from traceq.loading.session import LoadOptions
-
-    load = LoadOptions.of(step_name, comm_patterns or (), engine, not no_cache)
-    with (
-        options.workers(jobs, scheduler) as workers,
-        closing(Dataset(paths, load, workers)) as dataset,
-    ):
-        if written:
-            dataset.found.refuse_to_overwrite(written)
-        yield dataset
 
 
 def sql(
@@ -55,6 +29,7 @@ def sql(
     format: output.Format = None,
     out: output.Output = None,
     step_name: options.StepName = None,
+    step_regex: options.StepRegex = None,
     comm_pattern: options.CommPatterns = None,
     engine: options.EngineName = None,
     no_cache: options.NoCache = False,
@@ -66,13 +41,15 @@ def sql(
     With no query, it is read from standard input, or from a prompt on a terminal.
     """
     from traceq.dataset import Question
+    from traceq.loading.session import LoadOptions
     from traceq.render.tables import write_table
 
     chosen = output.choose_format(format, out)
     query = _query_text(path, query, file)
     if query is None and out:
         raise TraceqError("-o needs a query. Give one, or leave -o out to get a prompt.")
-    with opened(path, out, step_name, comm_pattern, engine, no_cache, jobs, scheduler) as dataset:
+    load = LoadOptions.of(step_name, comm_pattern or (), engine, not no_cache, step_regex)
+    with options.dataset(path, out, load, jobs, scheduler) as dataset:
         if query is None:
             from traceq.cli.prompt import converse
 
@@ -116,6 +93,7 @@ def run(
     out: output.Output = None,
     pack_dir: options.PackDirs = None,
     step_name: options.StepName = None,
+    step_regex: options.StepRegex = None,
     comm_pattern: options.CommPatterns = None,
     engine: options.EngineName = None,
     no_cache: options.NoCache = False,
@@ -123,6 +101,7 @@ def run(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Run a ready-made query; `traceq packs` lists them."""
+    from traceq.loading.session import LoadOptions
     from traceq.render.tables import write_tables
 
     chosen = output.choose_format(format, out)
@@ -134,7 +113,8 @@ def run(
         )
     if then:
         questions = [replace(questions[0], then=[*questions[0].then, then])]
-    with opened(path, out, step_name, comm_pattern, engine, no_cache, jobs, scheduler) as dataset:
+    load = LoadOptions.of(step_name, comm_pattern or (), engine, not no_cache, step_regex)
+    with options.dataset(path, out, load, jobs, scheduler) as dataset:
         answers = dict(zip((q.name for q in questions), dataset.ask_all(questions), strict=True))
         tables = {
             name: None if isinstance(answer, MissingDataError) else answer

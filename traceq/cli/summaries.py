@@ -9,7 +9,6 @@ from typer import Argument, Exit, Option
 
 from traceq.cli import options, output
 from traceq.cli.console import show
-from traceq.cli.queries import opened
 from traceq.files import output_file
 from traceq.words import printable, size
 
@@ -80,9 +79,11 @@ def report(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Write one self-contained HTML page: the verdict, what to fix, and the figures."""
+    from traceq.loading.session import LoadOptions
     from traceq.report.page import build
 
-    with opened(paths, out, step_name, comm_pattern, engine, no_cache, jobs, scheduler) as dataset:
+    load = LoadOptions.of(step_name, comm_pattern or (), engine, not no_cache)
+    with options.dataset(paths, out, load, jobs, scheduler) as dataset:
         page = build(dataset).encode(errors="replace")
         with output_file(out) as file:
             file.write(page)

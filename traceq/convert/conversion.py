@@ -82,6 +82,7 @@ class _Conversion:
                 continue
             if steps is None or window_of(examined, steps):
                 self._traces.append((item, examined.assessment))
+                self.stamp.steps_are_sampled |= examined.outline.facts.steps_are_sampled
                 lost.append(self._inherit_losses(examined))
             if len(found.inputs) == 1:
                 self._only = examined

@@ -8,11 +8,14 @@ from traceq.formats.events import SPAN, UNFINISHED, Event, Track, decode_args, e
 from traceq.formats.json_events import Run
 
 _Timed = tuple[Event, int, int]
+# With the children that began at the same instant. They wait to be listed after their parent,
+# since order alone tells Perfetto which of two equal spans holds the other.
+_Open = tuple[Event, int, list[_Timed]]
 
 
 class Pairing:
     def __init__(self) -> None:
-        self._open: dict[Track, list[tuple[Event, int]]] = defaultdict(list)
+        self._open: dict[Track, list[_Open]] = defaultdict(list)
 
     def pair(self, run: Run) -> Run:
         paired: list[_Timed] = []
@@ -23,23 +26,27 @@ class Pairing:
             stack = self._open[event.pid, event.pid if event.tid is None else event.tid]
             if event.ph == "B":
                 event.ph, event.args = SPAN, event.args.copy()  # Lets go of the whole chunk.
-                stack.append((event, at))
+                stack.append((event, at, []))
             elif (depth := _matching_depth(stack, event.name)) is None:
                 event.ph = "i"  # An end whose beginning was before the recording.
                 paired.append((event, at, 0))
             else:
-                begin, start = stack.pop(depth)
+                begin, start, children = stack.pop(depth)
                 if event.args:
                     begin.args = encode_args(decode_args(begin) | decode_args(event))
-                paired.append((begin, start, max(at - start, UNFINISHED)))
+                waits = depth and stack[depth - 1][1] == start
+                closed = [(begin, start, max(at - start, UNFINISHED)), *children]
+                (stack[depth - 1][2] if waits else paired).extend(closed)
         return _as_run(paired)
 
     def unfinished(self) -> Run:
-        stacks = self._open.values()
-        return _as_run([(event, start, UNFINISHED) for stack in stacks for event, start in stack])
+        left = (entry for stack in self._open.values() for entry in stack)
+        return _as_run(
+            [t for e, start, children in left for t in ((e, start, UNFINISHED), *children)]
+        )
 
 
-def _matching_depth(stack: list[tuple[Event, int]], name: str) -> int | None:
+def _matching_depth(stack: list[_Open], name: str) -> int | None:
     for depth in reversed(range(len(stack))):
         if not name or stack[depth][0].name == name:
             return depth

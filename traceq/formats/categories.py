@@ -49,7 +49,14 @@ def categorise(kinds: list[Kind], facts: Facts) -> None:
         facts.producer = facts.stamp.producer
     elif any(re.search("/(host|device):", name) for name in facts.process_names.values()):
         facts.producer = "jax"
+    elif "uftrace" in str(facts.header.get("metadata")):
+        facts.producer = "uftrace"
     for kind in kinds:
+        if kind.category == "py-spy":
+            kind.category, facts.producer = PYTHON, "py-spy"
+        if facts.producer == "uftrace" and (kind.tid, kind.tid) in facts.thread_names:
+            # It names a thread as though it were a process.
+            facts.thread_names[kind.track] = facts.thread_names[kind.tid, kind.tid]
         process = facts.process_names.get(kind.pid, "")
         if kind.category in _OF_2021:
             is_marker = kind.name.startswith(("ProfilerStep#", "Optimizer.", "enumerate(Data"))

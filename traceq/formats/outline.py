@@ -93,7 +93,7 @@ def scan(reader: Reader) -> Outline:
     categorise(outline.kinds, facts)
     if facts.stamp:
         facts.rank, facts.world_size = facts.stamp.rank, facts.stamp.world_size
-        facts.devices = facts.stamp.devices
+        facts.devices, facts.steps_are_sampled = facts.stamp.devices, facts.stamp.steps_are_sampled
     return outline
 
 

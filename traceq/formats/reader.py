@@ -16,6 +16,7 @@ from traceq.sources.source import Source
 class ReadOptions:
     step_name: str | None = None
     engine: str | None = None
+    step_regex: str | None = None
 
 
 @dataclass
@@ -43,6 +44,8 @@ class Facts:
     instants_among_spans: int = 0
     # XLA ends its array with `{}`; a tool that sorted the events would have moved that.
     ends_with_empty_event: bool = False
+    # A log has a line for only some steps, and nothing inside them.
+    steps_are_sampled: bool = False
     stamp: Stamp | None = None
 
     def skip(self, reason: str, events: int = 1) -> None:

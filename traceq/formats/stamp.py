@@ -26,6 +26,7 @@ class Stamp(msgspec.Struct):
     world_size: int | None = None
     devices: list[str] = []
     origin_ns: int | None = None
+    steps_are_sampled: bool = False
     losses: list[Loss] = []
     # The spans of time, in the new file's nanoseconds, that those losses touch.
     lost: list[tuple[int, int]] = []

@@ -162,7 +162,8 @@ class _Plane:
     def _new_kind(self, event: Any, track: Track) -> int:
         metadata = self._metadata.get(event.metadata_id)
         name = metadata and text(metadata.display_name or metadata.name)
-        index = self._kinds[SPAN, "", name or f"unnamed event {event.metadata_id}", *track]
+        pid, tid = track
+        index = self._kinds[SPAN, "", name or f"unnamed event {event.metadata_id}", pid, tid]
         own = stats_as_args(event.stats, self._stat_names)
         self._kinds.kinds[index].arg_names = frozenset(self._shared_args(event.metadata_id) | own)
         return index

@@ -1,9 +1,9 @@
 """Reads one trace and assesses it, before anything is known of what the user expects."""
 
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from traceq.errors import UnreadableError
 from traceq.formats import categories, reader_for
@@ -16,7 +16,7 @@ from traceq.integrity.rules.device import has_device_work
 from traceq.integrity.scene import Loss, Scene, Sibling
 from traceq.integrity.steps import Step, judge_steps
 from traceq.sources import sniff
-from traceq.sources.captures import Input, is_xspace_name, jax_host, rank_from_name
+from traceq.sources.captures import Input, is_uftrace_note, is_xspace_name, jax_host, rank_from_name
 from traceq.sources.source import Source
 from traceq.words import printable
 
@@ -111,7 +111,8 @@ class _Examiner:
         reader, outline = self._scanned[item.source.path]
         markers = find_markers(outline, self._options.step_name)
         siblings = cache(lambda: list(filter(None, map(self._sibling, item.siblings))))
-        losses = find_losses(Scene(item.source, item.format, outline, markers, siblings))
+        notes = partial(_notes, item.siblings)
+        losses = find_losses(Scene(item.source, item.format, outline, markers, siblings, notes))
         lost = [span for loss in losses for span in loss.spans]
         facts, base = outline.facts, outline.base_ns
         python = outline.count(lambda kind: kind.category == categories.PYTHON)
@@ -151,7 +152,17 @@ class _Examiner:
         return Sibling(source, examined.outline, examined.is_whole, whole_steps)
 
 
+def _notes(siblings: tuple[Source, ...]) -> list[tuple[str, str]]:
+    notes = []
+    for source in filter(is_uftrace_note, siblings):
+        with suppress(UnreadableError), source.blamed():
+            notes.append((source.name, source.head()[0].decode(errors="replace")))
+    return notes
+
+
 def _format_meant(item: Input) -> str:
+    if item.format == sniff.TEXT:
+        return sniff.LOG
     if item.format != sniff.EMPTY:
         return item.format
     return sniff.XSPACE if is_xspace_name(item.source) else sniff.CHROME_JSON

@@ -24,6 +24,21 @@ SEVERITY = {
     "no-step-markers": WARNING,
     "json-repaired": WARNING,
     "events-skipped": WARNING,
+    # Of `traceq hang`.
+    "op-mismatch": ERROR,
+    "shape-mismatch": ERROR,
+    "dtype-mismatch": ERROR,
+    "rank-absent": ERROR,
+    "dump-missing": ERROR,
+    "stack-outlier": ERROR,
+    "collective-timeout": ERROR,
+    "step-stalled": ERROR,
+    "collective-pending": WARNING,
+    "dtypes-not-recorded": WARNING,
+    "recording-empty": WARNING,
+    "no-stack-outlier": WARNING,
+    "log-inconclusive": WARNING,
+    "file-skipped": WARNING,
 }
 
 

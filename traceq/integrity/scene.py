@@ -46,6 +46,8 @@ class Scene:
     steps: Markers
     # A function, since examining a sibling costs as much as the trace itself.
     siblings: Callable[[], list[Sibling]]
+    # The names and text of uftrace's own notes beside it.
+    notes: Callable[[], list[tuple[str, str]]]
 
     def step_at(self, ns: int) -> int | None:
         """The step under way at that time, or the next to begin."""

@@ -23,7 +23,7 @@ def judge_steps(outline: Outline, found: Markers, lost: list[tuple[int, int]]) -
     start = np.array([marker.start for marker in found.markers], np.int64)
     end = np.array([marker.end for marker in found.markers], np.int64)
     whole = np.array([marker.finished for marker in found.markers], np.bool_)
-    if len(start) > 1:
+    if len(start) > 1 and not outline.facts.steps_are_sampled:
         whole &= ~_stubs(outline, found, start, end)
     for since, until in lost:
         whole &= (end < since) | (start > until)

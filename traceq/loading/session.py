@@ -32,10 +32,15 @@ class LoadOptions:
 
     @classmethod
     def of(
-        cls, step_name: str | None, comm_patterns: Iterable[str], engine: str | None, cache: bool
+        cls,
+        step_name: str | None,
+        comm_patterns: Iterable[str],
+        engine: str | None,
+        cache: bool,
+        step_regex: str | None = None,
     ) -> "LoadOptions":
         patterns = (comm_patterns,) if isinstance(comm_patterns, str) else tuple(comm_patterns)
-        return cls(ReadOptions(step_name=step_name, engine=engine), cache, patterns)
+        return cls(ReadOptions(step_name, engine, step_regex), cache, patterns)
 
 
 class Session:

@@ -49,7 +49,8 @@ def summary(trace: TraceResult) -> str:
             f"rank {trace.rank}" + (f" of {trace.world_size}" if trace.world_size else "")
         )
     events = f"{count(trace.slices, 'event')} over {duration(trace.duration_ns)}"
-    return f"{steps_in_words(trace)}; {', '.join([events, *origin])}."
+    has_steps = trace.producer in PRODUCERS or trace.steps.expected or trace.steps.source
+    return (f"{steps_in_words(trace)}; " if has_steps else "") + f"{', '.join([events, *origin])}."
 
 
 def steps_in_words(trace: TraceResult) -> str:
@@ -74,7 +75,9 @@ def _job_lines(result: CheckResult) -> Iterator[str]:
         groups[trace.verdict, _state(trace)].append(trace)
     verdicts = Counter(trace.verdict for trace in result.traces)
     tally = ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.most_common())
-    yield f"{count(len(result.traces), 'trace')}: {_loud(result.verdict)} ({tally})"
+    yield f"{count(len(result.traces), 'trace')}: {_loud(result.verdict)}" + (
+        f" ({tally})" if list(verdicts) != [result.verdict] else ""
+    )
     ordered = sorted(groups.items(), key=lambda group: (group[0][0] != COMPLETE, -len(group[1])))
     for (verdict, state), traces in ordered[:_MOST_GROUPS]:
         yield from paragraphs(f"{who(traces)}: {verdict}{state}", "    ", first="  ")

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from traceq.integrity.findings import Finding
+from traceq.integrity.findings import SEVERITY, Finding
 from traceq.words import printable
 
 WIDTH = 100
@@ -30,7 +30,7 @@ def paragraphs(text: str, indent: str = "", first: str | None = None) -> Iterato
 def finding_lines(entry: Finding, indent: str = "  ") -> Iterator[str]:
     inner = indent + "  "
     text = f"{entry.severity} {entry.code}: {entry.message}"
-    if entry.remedy.startswith("See "):
+    if entry.remedy.removeprefix("See ").rstrip(".") in SEVERITY:
         yield from paragraphs(f"{text} {entry.remedy}", inner, first=indent)
     else:
         yield from paragraphs(text, inner, first=indent)

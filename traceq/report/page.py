@@ -79,7 +79,9 @@ def build(dataset: Dataset) -> str:
             return None
         needed = [tables.get(f"{name} {at}") for at in range(len(PICTURES[name].questions()))]
         fewest_rows = 2 if name == "steps" else 1
-        return _svg(name, needed, check) if needed[0] and len(needed[0].rows) >= fewest_rows else None
+        return (
+            _svg(name, needed, check) if needed[0] and len(needed[0].rows) >= fewest_rows else None
+        )
 
     sections = [
         {

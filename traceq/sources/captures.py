@@ -49,6 +49,8 @@ def rank_from_name(source: Source, producer: str) -> int | None:
     match = _RANK_IN_NAME.search(source.name)
     if not match and producer == "jax":
         match = _RANK_IN_HOST.search(jax_host(source) or "")
+    if not match and producer == sniff.FLIGHT:  # PyTorch puts the rank after any prefix.
+        match = re.search(r"(?<!\d)(\d{1,6})(?:\.[a-z]+)*$", source.name)
     if not match:
         folders = reversed(source.folder.split("/")[-5:])
         match = next(filter(None, map(_RANK_FOLDER.fullmatch, folders)), None)
@@ -59,10 +61,24 @@ def is_xspace_name(source: Source) -> bool:
     return ".xplane.pb" in source.name.lower()
 
 
+def is_uftrace_note(source: Source) -> bool:
+    """The saved output of `uftrace info`, or the standard error of `uftrace record`."""
+    return bool(re.search(r"(^|[._-])(info|stderr)(\.txt)?$", source.name))
+
+
 def is_evidence_for(found: Found, other: Source) -> bool:
     """Whether `other` is worth opening. Its content must still show it to be the same capture."""
     if other.name == found.source.name or found.sniffed.format == sniff.FOREIGN:
         return False
+    if is_uftrace_note(other):
+        stem = re.sub(r"[._-]?(info|stderr)(\.txt)?$", "", other.name)
+        is_its_own = stem in (
+            found.source.name.partition(".json")[0],
+            found.source.name,
+            "",
+            "uftrace",
+        )
+        return is_its_own and found.sniffed.format == sniff.CHROME_JSON
     host, other_host = jax_host(found.source), jax_host(other)
     if host and other_host and host != other_host:
         return False
@@ -74,7 +90,7 @@ def is_evidence_for(found: Found, other: Source) -> bool:
 def group_captures(traces: list[Found], everything: list[Source]) -> list[Input]:
     folders: dict[str, list[Source]] = defaultdict(list)
     for source in everything:
-        if _JAX_FILE.match(source.name):
+        if _JAX_FILE.match(source.name) or is_uftrace_note(source):
             folders[source.folder].append(source)
 
     captures: dict[tuple[str, str], list[Found]] = defaultdict(list)
@@ -99,7 +115,9 @@ def _capture_name(source: Source, jax_files: list[Source]) -> str:
         return source.name
     if host := jax_host(source):
         beside = (other for other in jax_files if jax_host(other) == host)
-        is_jax = any(map(is_xspace_name, beside)) or not all(map(jax_host, jax_files))
+        is_jax = any(map(is_xspace_name, beside)) or any(
+            other.name.startswith("perfetto_trace.") for other in jax_files
+        )
         return host if is_jax else source.name
     # perfetto_trace.json.gz repeats one host's JSON, and does not say whose.
     return min(filter(None, map(jax_host, jax_files)), default=source.name)

@@ -6,7 +6,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from traceq import limits, progress
@@ -99,7 +99,7 @@ class _Finder:
         self.discovery.listed = True
         files = sorted(self._with_archives_opened(files, 1), key=_natural)
         chosen = [found for found in files if found.sniffed.is_profile] or [
-            found for found in files if found.sniffed.format not in _NOT_EVIDENCE
+            found for found in files if found.sniffed.is_dump_or_log
         ]
         taken = set(chosen)
         self.discovery.skipped += [found.as_input() for found in files if found not in taken]
@@ -148,9 +148,6 @@ class _Finder:
         return self._listings[source.folder]
 
 
-_NOT_EVIDENCE = (sniff.FOREIGN, sniff.EMPTY, sniff.CHROME_JSON, *_ARCHIVES)
-
-
 def _identify(source: Source, head: bytes | None = None) -> Found:
     damage: list[Damage] = []
     try:
@@ -159,8 +156,7 @@ def _identify(source: Source, head: bytes | None = None) -> Found:
                 head, damage = source.head()
             sniffed = sniff.sniff(head, source.name, bool(damage))
             if sniffed.complaint:
-                complaint = f"{source.path}: {sniffed.complaint}"
-                sniffed = sniff.Sniffed(sniffed.format, sniffed.is_profile, complaint)
+                sniffed = replace(sniffed, complaint=f"{source.path}: {sniffed.complaint}")
             return Found(source, sniffed)
     except UnreadableError as error:
         # What cannot be looked at is assumed to matter, unless its name says otherwise.

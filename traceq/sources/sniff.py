@@ -9,6 +9,11 @@ from traceq.protobuf import LENGTH, fields
 CHROME_JSON = "chrome-json"
 XSPACE = "xspace"
 PERFETTO = "perfetto-proto"
+FLIGHT = "flight-recorder"
+PY_SPY = "py-spy"
+LOG = "training-log"
+# A log only if the user says what its step lines look like.
+TEXT = "text"
 EMPTY = "empty"
 ZIP, TAR = "zip", "tar"
 FOREIGN = "foreign"
@@ -19,7 +24,21 @@ TRACE_NAME = re.compile(
 _TRACE_KEYS = re.compile(rb'"(traceEvents|deviceProperties|displayTimeUnit|baseTimeNanoseconds)"')
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _PLANE = re.compile(rb"\n[\x80-\xff]{0,4}.(\x08[\x80-\xff]{0,9}.)?\x12[\x01-\x7f][/A-Z]", re.S)
-_WHAT_TRACEQ_READS = "traceq reads Chrome JSON, XSpace (*.xplane.pb) and Perfetto traces"
+_PY_SPY = re.compile(
+    rb"Process \d+: [^\n]*\nPython v"
+    rb'|\[\s*\{(?=[^{]{0,400}"(?:os_thread_id|owns_gil|frames)")'
+    rb"|(?=[^\n]*\.py:\d+\))[^\n]*\) \d+\r?(?:\n|\Z)"
+)
+_LOG_NAME = re.compile(r"\.(log|out|err)(\.|$)|^std(out|err)", re.I)
+_LOG_LINE = re.compile(
+    rb"\d\d:\d\d:\d\d[^\n]{0,60}\b(?:INFO|WARNING|ERROR)\b|\b(?:INFO|WARNING)\b[^\n]{0,80}\d\d:\d\d:\d\d"
+    rb"|\b[IWEF]\d{4} \d\d:\d\d:\d\d\.|\d+/\d+ \[\d\d:\d\d[:<]|completed step: \d| iteration +\d+/ *\d+ \|"
+    rb"|\] datetime: \d|Watchdog caught collective|Timed out waiting \d+ms"
+)
+_WHAT_TRACEQ_READS = (
+    "traceq reads Chrome JSON, XSpace (*.xplane.pb), Perfetto traces, Flight Recorder dumps, py-spy "
+    "output and training logs"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +47,7 @@ class Sniffed:
     # Whether a directory's listing should count it as a profiler's trace.
     is_profile: bool = False
     complaint: str = ""
+    is_dump_or_log: bool = False
 
 
 def sniff(head: bytes, name: str, damaged: bool = False) -> Sniffed:
@@ -39,11 +59,14 @@ def sniff(head: bytes, name: str, damaged: bool = False) -> Sniffed:
     if head[257:262] == b"ustar":
         return Sniffed(TAR)
     if not text.strip(b"\0"):
-        return Sniffed(EMPTY, named_as_trace or name.lower().endswith(".json.gz"))
+        is_trace = named_as_trace or name.lower().endswith(".json.gz")
+        return Sniffed(EMPTY, is_trace, is_dump_or_log=bool(re.search(r"spy|\.raw", name)))
     if complaint := _impostor(head):
         return Sniffed(FOREIGN, named_as_trace, complaint)
     is_text = not _CONTROL.search(head[:32].rstrip(b"\0"))
-    if is_text and (found := _sniff_json(text, named_as_trace, damaged)):
+    if format := _dump_format(head):
+        return Sniffed(format, is_dump_or_log=True)
+    if is_text and (found := _sniff_json(text, name, damaged)):
         return found
     if _PLANE.match(head):
         return Sniffed(XSPACE, True)
@@ -52,16 +75,38 @@ def sniff(head: bytes, name: str, damaged: bool = False) -> Sniffed:
     if name.lower().endswith(".xplane.pb") and head[0] in b"\n\x12\x1a\x22":
         return Sniffed(XSPACE, True)
     complaint = f"this is not a trace. {_WHAT_TRACEQ_READS}."
-    return Sniffed(FOREIGN, named_as_trace and bool(_CONTROL.search(head)), complaint)
+    if _CONTROL.search(head[:1024]):
+        return Sniffed(FOREIGN, named_as_trace, complaint)
+    if _LOG_LINE.search(head) or (_LOG_NAME.search(name) and re.search(rb"\d\d:\d\d:\d\d", head)):
+        return Sniffed(LOG, is_dump_or_log=True)
+    return Sniffed(TEXT, named_as_trace, complaint, is_dump_or_log=bool(_LOG_NAME.search(name)))
 
 
-def _sniff_json(text: bytes, named_as_trace: bool, damaged: bool) -> Sniffed | None:
+def _dump_format(head: bytes) -> str | None:
+    text = head.lstrip()
+    if re.match(rb"\x80[\x02-\x05]", head):
+        return (
+            FLIGHT if re.search(rb"pg_config|entries|profiling_name|version", head[:4096]) else None
+        )
+    if text.startswith(b"{") and not _TRACE_KEYS.search(text):
+        if re.search(rb'"(profiling_name|pg_status|comm_lib_version|nccl_comm_state)"', text):
+            return FLIGHT
+        if re.search(rb'"entries"', text) and re.search(rb'"pg_config"', text):
+            return FLIGHT
+        return PY_SPY if b"speedscope.app/file-format" in text or b'"py-spy@' in text else None
+    return PY_SPY if _PY_SPY.match(text) else None
+
+
+def _sniff_json(text: bytes, name: str, damaged: bool) -> Sniffed | None:
+    named_as_trace = bool(TRACE_NAME.search(name))
     if text.startswith(b"{"):
         unfinished = damaged or not text.rstrip().endswith(b"}")
         is_trace = bool(_TRACE_KEYS.search(text)) or (named_as_trace and unfinished)
         return Sniffed(CHROME_JSON, is_trace) if re.match(rb'\{\s*(["}\0]|\Z)', text) else None
     if not re.match(rb"\[\s*([{\]]|\Z)", text):
         return None
+    if re.search(rb'"cat":\s*"py-spy"', text) or (text.rstrip() == b"[]" and "chrometrace" in name):
+        return Sniffed(CHROME_JSON, is_dump_or_log=True)
     is_trace = bool(re.search(rb'"ph"\s*:', text))
     return Sniffed(CHROME_JSON, is_trace or (named_as_trace and len(text) < 64))
 
@@ -73,6 +118,10 @@ def _impostor(head: bytes) -> str | None:
         return (
             "this is a web page (HTML or XML), not a trace. Download the raw file, signed in if "
             "the site needs that."
+        )
+    if head.startswith(b"Error: ") and re.search(rb"py.spy|process|Permission", head):
+        return (
+            "this is py-spy's error message, not a stack. Run it again, as root, on a live process."
         )
     if head.startswith(b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"):
         return "this is a Riegeli record file, which traceq cannot read. Save one *.xplane.pb."

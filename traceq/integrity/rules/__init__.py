@@ -1,7 +1,7 @@
 """A rule is a pure function from a scene to losses. docs/findings.md says how sure each is."""
 
 from traceq.integrity.findings import ERROR
-from traceq.integrity.rules import device, event_cap, file, producer
+from traceq.integrity.rules import device, event_cap, file, producer, uftrace
 from traceq.integrity.scene import Loss, Scene
 
 _RULES = (
@@ -10,6 +10,7 @@ _RULES = (
     file.inherited_losses,
     event_cap.event_cap,
     producer.events_dropped,
+    uftrace.ended_inside_calls,
     file.json_repaired,
     file.events_skipped,
 )

@@ -1,10 +1,12 @@
 """Rules about the file itself: empty, cut, mended."""
 
+import re
 from collections.abc import Iterator
 
 from traceq.formats.categories import WINDOW
 from traceq.formats.outline import NEVER
 from traceq.integrity.findings import SEVERITY, finding
+from traceq.integrity.rules.remedies import PY_SPY_IDLE
 from traceq.integrity.scene import Loss, Scene
 from traceq.sources import sniff
 from traceq.sources.captures import is_xspace_name
@@ -23,7 +25,13 @@ def file_empty(scene: Scene) -> Iterator[Loss]:
     others = (kind for kind in outline.kinds if kind.phase in tuple("CbniI"))
     if work or outline.facts.damage or (outline.facts.producer == "unknown" and any(others)):
         return
-    if scene.format != sniff.EMPTY:
+    is_bare = scene.format == sniff.CHROME_JSON and not outline.facts.header and not outline.kinds
+    if is_bare or scene.format == sniff.PY_SPY or re.search(r"spy|\.raw|\.txt$", scene.source.name):
+        message, remedy = "The file holds no events or samples.", PY_SPY_IDLE
+    elif scene.format == sniff.FLIGHT:
+        message = "The dump has no entries: the rank made no call, or the recorder was off."
+        remedy = "Give the recorder a buffer:\n  export TORCH_FR_BUFFER_SIZE=2000"
+    elif scene.format != sniff.EMPTY:
         message = "The file is well formed but holds no events."
         remedy = "Check that the work runs between the profiler's start and stop."
         if outline.facts.producer == "pytorch":

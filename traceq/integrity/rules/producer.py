@@ -36,6 +36,8 @@ def events_dropped(scene: Scene) -> Iterator[Loss]:
 
 
 def step_gap(scene: Scene) -> Iterator[Loss]:
+    if scene.outline.facts.steps_are_sampled:
+        return
     numbers = scene.steps.numbers()
     strides = [later - earlier for earlier, later in itertools.pairwise(numbers) if later > earlier]
     # A regular stride is a choice, and irregular ones are no count of steps.

@@ -10,6 +10,10 @@ KINETO_CUPTI = (
     "can be loaded and has permission:\n"
     "  torch.profiler.profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA])"
 )
+PY_SPY_IDLE = (
+    "py-spy leaves out threads that are waiting, as all are in a hang, unless it is told not to:\n"
+    "  py-spy record --idle --threads --subprocesses -f speedscope -o rank_0.json --pid PID"
+)
 _XLA_OPTIONS = "  options = jax.profiler.ProfileOptions()\n"
 _XLA_START = "\n  jax.profiler.start_trace(log_dir, profiler_options=options)"
 XLA_GPU_LIMITS = (

@@ -1,0 +1,185 @@
+"""Dumps of PyTorch's Flight Recorder, as pickle or JSON, from version 1.4 to 2.10."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from traceq.errors import BadInput
+from traceq.formats import safe_pickle
+from traceq.formats.events import SPAN, UNFINISHED, ArgNames, Batch, Event, as_integer, encode_args
+from traceq.formats.reader import Facts, Reader
+from traceq.formats.whole_file import Timed, as_batches, read_whole
+from traceq.sources.layers import Damage
+from traceq.sources.source import Source
+
+Shapes = tuple[tuple[int, ...], ...]
+DEFAULT_GROUP = "0"
+
+
+class Entry(msgspec.Struct, gc=False):
+    profiling_name: str = ""
+    record_id: int = 0
+    pg_id: int = 0
+    process_group: tuple[str, str] | None = None
+    collective_seq_id: int = 0
+    seq_id: int = 0  # Before 2.1, when sends and receives advanced it too.
+    is_p2p: bool = False
+    input_sizes: Shapes = ()
+    output_sizes: Shapes = ()
+    input_dtypes: tuple[str, ...] | None = None
+    output_dtypes: tuple[str, ...] | None = None
+    time_created_ns: int = 0
+    time_discovered_completed_ns: int | None = None
+    state: str = "scheduled"
+    retired: bool = False
+    frames: Any = None
+
+    @property
+    def op(self) -> str:
+        return self.profiling_name.partition(":")[2] or self.profiling_name
+
+    @property
+    def is_gloo(self) -> bool:
+        return self.profiling_name.startswith("gloo:")
+
+    @property
+    def is_pending(self) -> bool:
+        return not self.retired and self.state != "completed"
+
+    @property
+    def timed_out(self) -> bool:
+        """Never true of gloo, whose finished and failed entries look the same."""
+        return self.retired and self.state != "completed" and not self.is_gloo
+
+    def stack(self) -> list[str]:
+        """Innermost first. JSON dumps have none."""
+        frames = self.frames if isinstance(self.frames, (list, tuple)) else []
+        return [
+            f"{frame.get('name')} ({frame.get('filename')}:{frame.get('line')})"
+            for frame in frames
+            if isinstance(frame, dict)
+        ]
+
+
+class _File(msgspec.Struct):
+    version: str = "0.0"
+    entries: list[Entry] = []
+    pg_config: dict[Any, Any] = {}
+    pg_status: dict[Any, dict[str, Any]] = {}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Split groups can share a name, so their ranks are part of what they are."""
+
+    name: str
+    ranks: tuple[int, ...] = ()
+
+
+@dataclass
+class Dump:
+    entries: list[Entry]
+    groups: list[Group]  # One for each entry.
+    world: tuple[int, ...]
+    # How many operations the default group has queued, where the dump says.
+    enqueued: int | None
+
+
+def read_dump(source: Source, damage: list[Damage]) -> Dump:
+    data = read_whole(source, damage)
+    try:
+        if data.startswith(b"\x80"):
+            file = msgspec.convert(safe_pickle.load(data), _File, strict=False)
+        else:
+            file = msgspec.json.decode(data, type=_File, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(
+            f"this is no Flight Recorder dump of version 1.4 to 2.10 ({error})."
+        ) from error
+    except (EOFError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        damage.append(Damage("the dump stops before its end"))
+        file = _File()
+    members = {str(name): _ranks(config) for name, config in file.pg_config.items()}
+    if file.version.startswith("1."):
+        groups = _upgrade_version_1(file.entries, members)
+    else:
+        known: dict[str, Group] = {}
+        for name in {entry.process_group[0] for entry in file.entries if entry.process_group}:
+            known[name] = Group(name, () if name == DEFAULT_GROUP else members.get(name, ()))
+        groups = [
+            known[entry.process_group[0]] if entry.process_group else Group(DEFAULT_GROUP)
+            for entry in file.entries
+        ]
+    status = file.pg_status.get("0") or file.pg_status.get(0) or {}
+    # gloo has one nameless item, which lists the world until there are sub-groups.
+    world = members.get(DEFAULT_GROUP) or members.get("", ())
+    return Dump(file.entries, groups, world, as_integer(status.get("last_enqueued_collective")))
+
+
+def _ranks(config: Any) -> tuple[int, ...]:
+    ranks = config.get("ranks") if isinstance(config, dict) else config
+    try:
+        if isinstance(ranks, str):
+            return msgspec.json.decode(ranks, type=tuple[int, ...])
+        return msgspec.convert(ranks, tuple[int, ...])
+    except msgspec.DecodeError:
+        return ()
+
+
+def _upgrade_version_1(entries: list[Entry], members: dict[str, tuple[int, ...]]) -> list[Group]:
+    """A group's id is local to its process, so it is known by its ranks instead."""
+    alike: Counter[tuple[int, ...]] = Counter()
+    known = {DEFAULT_GROUP: Group(DEFAULT_GROUP)}
+    for pg_id, ranks in sorted(members.items(), key=lambda item: as_integer(item[0]) or 0):
+        known.setdefault(pg_id, Group(f"#{alike[ranks]} of its ranks", ranks))
+        alike[ranks] += 1
+    for entry in entries:
+        entry.is_p2p = entry.op.startswith(("send", "recv"))
+    mixed = {entry.pg_id for entry in entries if entry.is_p2p}
+    collectives: dict[int, dict[int, int]] = {pg_id: {} for pg_id in mixed}
+    for entry in entries:
+        entry.collective_seq_id = entry.seq_id
+        if entry.pg_id in mixed and not entry.is_p2p and entry.op != "coalesced":
+            # They can be counted again only if the ring holds them all; 0 lines up with nothing.
+            counted = collectives[entry.pg_id]
+            nth = counted.setdefault(entry.seq_id, len(counted) + 1)
+            entry.collective_seq_id = 0 if entries[0].record_id else nth
+    return [known.get(str(entry.pg_id)) or Group(str(entry.pg_id)) for entry in entries]
+
+
+class FlightReader(Reader):
+    """Each entry is a span from when it was queued to when it was seen to complete."""
+
+    def batches(self, facts: Facts, wanted: ArgNames = None) -> Iterator[Batch]:
+        dump = read_dump(self.source, facts.damage)
+        facts.producer, facts.world_size = "flight-recorder", len(dump.world) or None
+        facts.process_names[0] = "process groups"
+        return as_batches(_spans(dump, wanted), self.kinds)
+
+
+def _spans(dump: Dump, wanted: ArgNames) -> Iterator[Timed]:
+    for entry, group in zip(dump.entries, dump.groups, strict=True):
+        ranks = dump.world if group.name == DEFAULT_GROUP else group.ranks
+        # Named as Kineto names them, so that `ml_collective` needs nothing new.
+        args = {
+            "Process Group Name": group.name,
+            "Group size": len(ranks) or None,
+            "Seq": None if entry.is_p2p else entry.collective_seq_id,
+            "dtype": next(iter(entry.input_dtypes or entry.output_dtypes or ()), None),
+            "In msg nelems": sum(map(math.prod, entry.input_sizes)),
+            "Out msg nelems": sum(map(math.prod, entry.output_sizes)),
+            "Input Dims": entry.input_sizes,
+            "record_id": entry.record_id,
+            "state": entry.state,
+            "retired": entry.retired,
+            "stack": "\n".join(entry.stack()) or None,
+        }
+        end = entry.time_discovered_completed_ns or entry.time_created_ns
+        dur = UNFINISHED if entry.is_pending else max(end - entry.time_created_ns, 0)
+        event = Event(SPAN, "collective", entry.profiling_name, 0, f"group {group.name}")
+        event.args = encode_args(args, wanted)
+        yield event, entry.time_created_ns, dur, None

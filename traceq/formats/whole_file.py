@@ -1,0 +1,42 @@
+"""For formats that are small enough to read at once."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+
+from traceq import limits
+from traceq.errors import BadInput
+from traceq.formats.events import Batch, Event, Hints, KindTable
+from traceq.sources.layers import Damage
+from traceq.sources.source import Source
+
+# An event with its start and length in ns, and its step's number if it marks one.
+Timed = tuple[Event, int, int, int | None]
+
+
+def read_whole(source: Source, damage: list[Damage]) -> bytes:
+    chunks, size = [], 0
+    with closing(source.content(damage)) as content:
+        for chunk in content:
+            size += len(chunk)
+            if size > limits.DUMP_BYTES:
+                raise BadInput(
+                    f"it is past traceq's limit of {limits.DUMP_BYTES >> 20} MiB for a dump. "
+                    "Record a shorter one."
+                )
+            chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def as_batches(timed: Iterable[Timed], kinds: KindTable) -> Iterator[Batch]:
+    remaining = iter(timed)
+    while some := list(islice(remaining, 16384)):
+        events, start, dur, steps = map(list, zip(*some, strict=True))
+        hints = [(at, Hints(step_num=step)) for at, step in enumerate(steps) if step is not None]
+        try:
+            columns = np.array(start, np.int64), np.array(dur, np.int64)
+        except OverflowError as error:
+            raise BadInput("one of its times is out of range. Copy it again.") from error
+        yield Batch(kinds.indexes(events), *columns, events.copy, hints)
