@@ -6,9 +6,10 @@
 -- @column shapes: Its tensor inputs. NULL without `record_shapes=True`.
 -- @column calls: Kernels launched.
 -- @column total_ns: Their total length.
-SELECT op_name, _shapes_of!(op.arg_set_id) AS shapes, count(*) AS calls, sum(ml_kernel.dur) AS total_ns
+SELECT op_name, shapes, count(*) AS calls, sum(ml_kernel.dur) AS total_ns
 FROM ml_kernel
 LEFT JOIN slice AS op ON op.id = op_id
+LEFT JOIN _shape ON _shape.arg_set_id = op.arg_set_id
 GROUP BY op_name, shapes
 ORDER BY total_ns DESC, op_name, shapes
 LIMIT $limit;

@@ -1,4 +1,10 @@
--- Calls, total time and own time of the slices of one category. Unfinished ones count no time.
+-- Calls, total time and own time by category and name. Unfinished slices count no time.
+-- Perfetto groups a table of its own several times faster than SQLite groups a join.
+CREATE PERFETTO TABLE _parent_of_child AS
+SELECT parent.category, parent.name, child.dur
+FROM slice AS child CROSS JOIN slice AS parent ON parent.id = child.parent_id
+WHERE child.parent_id IS NOT NULL AND child.dur > 0 AND +parent.dur > 0;
+
 CREATE PERFETTO MACRO _time_by_name(wanted Expr) RETURNS TableOrSubquery AS (
   WITH
     inclusive AS MATERIALIZED (
@@ -8,10 +14,7 @@ CREATE PERFETTO MACRO _time_by_name(wanted Expr) RETURNS TableOrSubquery AS (
       GROUP BY name
     ),
     nested AS MATERIALIZED (
-      SELECT name, sum(child.dur) AS dur
-      FROM _in_children AS child CROSS JOIN slice USING (id)
-      WHERE +category = $wanted AND +slice.dur > 0
-      GROUP BY +name
+      SELECT name, sum(dur) AS dur FROM _parent_of_child WHERE category = $wanted GROUP BY name
     )
   SELECT name, calls, total_ns, total_ns - coalesce(dur, 0) AS self_ns
   FROM inclusive LEFT JOIN nested USING (name)

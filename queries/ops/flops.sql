@@ -23,10 +23,10 @@ WITH
   call AS (
     SELECT
       name,
-      _shapes_of!(op.arg_set_id) AS shapes,
+      shapes,
       flops,
       iif(EXISTS (SELECT 1 FROM _device_event), on_device.dur, op.dur) AS dur
-    FROM op LEFT JOIN on_device USING (id)
+    FROM op LEFT JOIN on_device USING (id) LEFT JOIN _shape USING (arg_set_id)
     UNION ALL
     SELECT name, _arg!(arg_set_id, 'shape_with_layout'), 1.0 * _arg!(arg_set_id, 'flops'), dur
     FROM _device_event

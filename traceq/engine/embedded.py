@@ -7,6 +7,7 @@ import os
 import struct
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 import wasmtime
 from isal.isal_zlib import crc32
@@ -25,7 +26,8 @@ _IMAGE_BLOCK = MIB
 
 
 class TraceProcessor:
-    def __init__(self, wide: bool) -> None:
+    def __init__(self, wide: bool, replies: BinaryIO) -> None:
+        self._replies = replies
         self._host = host = Host(*load_module(wide), wide)
         host.call("emscripten_stack_init")
         host.call("__wasm_call_ctors")
@@ -37,7 +39,7 @@ class TraceProcessor:
         self._request = host.call("trace_processor_rpc_init", slot, _REQUEST_BYTES)
 
     def _reply(self, pointer: int, length: int) -> None:
-        sys.stdout.buffer.write(self._host.view(pointer, length))
+        self._replies.write(self._host.view(pointer, length))
 
     def feed(self, data: bytes) -> None:
         for start in range(0, len(data), _REQUEST_BYTES):
@@ -74,7 +76,8 @@ class TraceProcessor:
 
 
 def serve(wide: bool) -> None:
-    processor = TraceProcessor(wide)
+    replies = os.fdopen(sys.stdout.fileno(), "wb")  # Buffered, whatever PYTHONUNBUFFERED says.
+    processor = TraceProcessor(wide, replies)
     image_commands = {framing.SAVE_IMAGE: processor.save, framing.RESTORE_IMAGE: processor.restore}
     while frame := framing.read_frame(sys.stdin.buffer):
         tag, body = frame
@@ -84,10 +87,10 @@ def serve(wide: bool) -> None:
                 complaint = b""
             except OSError as error:
                 complaint = str(error).encode()
-            sys.stdout.buffer.write(framing.header(tag, len(complaint)) + complaint)
+            replies.write(framing.header(tag, len(complaint)) + complaint)
         else:
             processor.feed(framing.header(tag, len(body)) + body)
-        sys.stdout.flush()
+        replies.flush()
 
 
 def main(arguments: list[str]) -> None:

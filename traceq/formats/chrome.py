@@ -78,6 +78,7 @@ class ChromeReader(Reader):
             return _NO_EVENT
         if kind.phase in ("B", "E"):
             return _BEGIN_OR_END
+        kind.scope = first.s
         if not kind.category:
             kind.arg_names = frozenset(decode_args(first))
         return _HINTED if kind.phase == SPAN and wants_hints(kind) else _PLAIN

@@ -15,6 +15,7 @@ Column = NDArray[np.int64]
 ArgNames = frozenset[str] | None
 
 NO_ARGS = msgspec.Raw()
+NO_DUR = -1.0
 UNFINISHED = -1
 SPAN = "X"
 INSTANT_PHASES = frozenset("iIR")
@@ -30,7 +31,7 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
     pid: Id = ""
     tid: Id | None = None
     ts: float = float("nan")
-    dur: float = -1.0
+    dur: float = NO_DUR
     args: msgspec.Raw = NO_ARGS
     id: Any = None
     bp: Any = None
@@ -69,6 +70,8 @@ class Kind:
     # Of the first such event, and only where the producer gives no category.
     arg_names: frozenset[str] = frozenset()
     on_device: bool = False
+    # Of the first such instant: whether it belongs to its thread, its process or everything.
+    scope: Any = None
 
     @property
     def track(self) -> Track:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from traceq.formats.events import NO_ARGS, UNFINISHED, ArgNames, Column, Event
+from traceq.formats.events import NO_ARGS, NO_DUR, UNFINISHED, ArgNames, Column, Event
 
 NO_TIME = np.iinfo(np.int64).min
 # Below this many microseconds, a double is within half a nanosecond of the decimal it came from.
@@ -80,7 +80,7 @@ def _decode_loosely(text: bytes) -> Run:
     for event in loose:
         ph, cat, name, pid, tid, _, _, *rest = msgspec.structs.astuple(event)
         tid = tid if tid is None else _id(tid)
-        events.append(Event(_text(ph), _text(cat), _text(name), _id(pid), tid, 0.0, -1.0, *rest))
+        events.append(Event(_text(ph), _text(cat), _text(name), _id(pid), tid, 0.0, NO_DUR, *rest))
     return Run(events, start, np.maximum(dur, UNFINISHED))
 
 

@@ -26,6 +26,9 @@ class Outline:
     kind: NDArray[np.int32]
     start: Column
     dur: Column
+    # The events that are no spans: instants, flows, counters.
+    point_kind: NDArray[np.int32]
+    point_time: Column
     # The earliest event of any phase.
     first_ns: int
     # Span numbers, and the id that ties each launch to its device work.
@@ -104,7 +107,7 @@ def _gather(batches: Iterable[Batch], kinds: list[Kind], facts: Facts) -> Outlin
     step_numbers: dict[int, int | None] = {}
     unfinished: set[int] = set()
     is_span = bytearray()
-    other_kinds = array("i")
+    point_kind, point_time = array("i"), array("q")
     first_ns = NEVER
     for batch in batches:
         if not len(batch.kind):
@@ -125,10 +128,11 @@ def _gather(batches: Iterable[Batch], kinds: list[Kind], facts: Facts) -> Outlin
         kind.frombytes(batch.kind[spans].tobytes())
         start.frombytes(batch.start[spans].tobytes())
         dur.frombytes(batch.dur[spans].tobytes())
-        other_kinds.frombytes(batch.kind[~spans].tobytes())
+        point_kind.frombytes(batch.kind[~spans].tobytes())
+        point_time.frombytes(batch.start[~spans].tobytes())
 
     events_of_kind = np.zeros(len(kinds), np.int64)
-    for column in map(np.asarray, (kind, other_kinds)):
+    for column in map(np.asarray, (kind, point_kind)):
         for at in range(0, len(column), 1 << 20):
             events_of_kind += np.bincount(column[at : at + (1 << 20)], minlength=len(kinds))
     return Outline(
@@ -138,6 +142,8 @@ def _gather(batches: Iterable[Batch], kinds: list[Kind], facts: Facts) -> Outlin
         kind=np.asarray(kind),
         start=np.asarray(start),
         dur=np.asarray(dur),
+        point_kind=np.asarray(point_kind),
+        point_time=np.asarray(point_time),
         first_ns=0 if first_ns == NEVER else first_ns,
         correlated=np.asarray(correlated),
         correlation=np.asarray(correlation),

@@ -129,32 +129,39 @@ class _Plane:
                 yield self._batch(events, track, line.timestamp_ns, kind_of, wanted)
 
     def _batch(
-        self, events: list[Any], track: Track, base: int, kind_of: dict[int, int], wanted: ArgNames
+        self,
+        events: list[bytes],
+        track: Track,
+        base: int,
+        kind_of: dict[int, int],
+        wanted: ArgNames,
     ) -> Batch:
-        offset = np.array([event.offset_ps for event in events], np.int64)
-        totals = {at for at in np.flatnonzero(offset == 0).tolist() if events[at].num_occurrences}
-        if totals or abs(base) > _LATEST_NS:
-            timed = [at for at in range(len(events)) if at not in totals and abs(base) < _LATEST_NS]
-            self._facts.skip("a total with no time", len(events) - len(timed))
-            events, offset, base = [events[at] for at in timed], offset[timed], base * bool(timed)
-        length = np.array([event.duration_ps for event in events], np.int64)
-        ids = np.array([event.metadata_id for event in events], np.int64)
+        columns = schema.columns_of(events)
+        if columns is None:
+            self._note_damage()
+            events = [event for event in events if schema.columns_of([event]) is not None]
+            columns = schema.columns_of(events)
+            assert columns is not None
+        timed = (columns[schema.OCCURRENCES] == 0) & (abs(base) < _LATEST_NS)
+        if not timed.all():
+            self._facts.skip("a total with no time", int((~timed).sum()))
+            events = [events[at] for at in np.flatnonzero(timed)]
+            columns, base = columns[:, timed], base if timed.any() else 0
+        ids, offset, length, _ = columns
 
         distinct, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
         for metadata_id, first in zip(distinct.tolist(), firsts.tolist(), strict=True):
             if metadata_id not in kind_of:
-                kind_of[metadata_id] = self._new_kind(events[first], track)
+                kind_of[metadata_id] = self._new_kind(schema.event_of(events[first]), track)
         kinds = [kind_of[metadata_id] for metadata_id in distinct.tolist()]
         hinted = np.array([wants_hints(self._kinds.kinds[kind]) for kind in kinds], np.bool_)
         kind = np.array(kinds, np.int32)[inverse]
         # Rounding both ends, not the length, keeps children inside their parents.
-        dur = np.where(
-            length < 0, UNFINISHED, length // 1000 + (offset % 1000 + length % 1000) // 1000
-        )
+        dur = length // 1000 + (offset % 1000 + length % 1000) // 1000
         return Batch(
             kind,
             base + offset // 1000,
-            dur,
+            np.where(length < 0, UNFINISHED, dur),
             lambda: self._events(events, kind.tolist(), wanted),
             list(self._hints(events, np.flatnonzero(hinted[inverse]).tolist())),
         )
@@ -176,15 +183,16 @@ class _Plane:
             args["long_name"] = text(metadata.name)
         return args
 
-    def _hints(self, events: list[Any], indexes: list[int]) -> Iterator[tuple[int, Hints]]:
+    def _hints(self, events: list[bytes], indexes: list[int]) -> Iterator[tuple[int, Hints]]:
         for index in indexes if self._has_hints else ():
-            if args := stats_as_args(events[index].stats, self._stat_names, HINT_NAMES):
+            stats = schema.event_of(events[index]).stats
+            if args := stats_as_args(stats, self._stat_names, HINT_NAMES):
                 yield index, msgspec.convert(args, Hints)
 
-    def _events(self, events: list[Any], kinds: list[int], wanted: ArgNames) -> list[Event]:
+    def _events(self, events: list[bytes], kinds: list[int], wanted: ArgNames) -> list[Event]:
         shared: dict[int, dict[str, Any]] = {}
         built = []
-        for event, index in zip(events, kinds, strict=True):
+        for event, index in zip(map(schema.event_of, events), kinds, strict=True):
             metadata_id = event.metadata_id
             if (args := shared.get(metadata_id)) is None:
                 args = shared[metadata_id] = self._shared_args(metadata_id, wanted)

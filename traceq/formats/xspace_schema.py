@@ -5,13 +5,18 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
 from traceq import limits
+from traceq.errors import BadInput
 from traceq.formats.events import ArgNames
 from traceq.protobuf import build_messages, text
 
 PLANES, ERRORS, WARNINGS, HOSTNAMES = 1, 2, 3, 4  # Fields of XSpace.
 LINES = 3  # Of XPlane.
-EVENTS = 4  # Of XLine.
+OCCURRENCES = 3  # A row of `columns_of`.
 
 messages = build_messages(
     {
@@ -19,16 +24,47 @@ messages = build_messages(
             5 stat_metadata StatEntry[], 6 stats XStat[]""",
         "EventEntry": "1 key int64, 2 value XEventMetadata",
         "StatEntry": "1 key int64, 2 value XStatMetadata",
-        "XLine": """1 id int64, 2 name string, 3 timestamp_ns int64, 4 events XEvent[],
+        "XLine": """1 id int64, 2 name string, 3 timestamp_ns int64, 4 events bytes[],
             11 display_name string""",
-        "XEvent": """1 metadata_id int64, 2 offset_ps int64, 3 duration_ps int64, 4 stats XStat[],
-            5 num_occurrences int64""",
+        "XEvent": "1 metadata_id int64, 4 stats XStat[]",
+        "XEvents": """1 metadata_id int64[], 2 offset_ps int64[], 3 duration_ps int64[],
+            4 stats XStat[], 5 num_occurrences int64[]""",
         "XStat": """1 metadata_id int64, 2 real double, 3 unsigned uint64, 4 signed int64,
             5 text string, 6 blob bytes, 7 reference uint64, 8 gzipped bytes""",
         "XEventMetadata": "2 name string, 4 display_name string, 5 stats XStat[]",
         "XStatMetadata": "2 name string",
     }
 )
+_FIELDS = ("metadata_id", "offset_ps", "duration_ps", "num_occurrences")
+_END = -(1 << 63)
+_END_OF_EVENT = messages.XEvents(**{name: [_END] for name in _FIELDS}).SerializeToString()
+
+
+def columns_of(events: list[bytes]) -> NDArray[np.int64] | None:
+    """The events' four numbers as four rows, or None if one of the events is malformed.
+
+    Parsed as one message with repeated fields, the events need no Python object each. A zero is
+    not written at all, so a marker after each event shows which values belong to which.
+    """
+    try:
+        merged = messages.XEvents.FromString(_END_OF_EVENT.join([*events, b""]))
+    except DecodeError:
+        return None
+    columns = np.zeros((len(_FIELDS), len(events)), np.int64)
+    for row, name in zip(columns, _FIELDS, strict=True):
+        values = np.array(getattr(merged, name), np.int64)
+        ends = np.flatnonzero(values == _END)
+        if len(ends) != len(events):
+            return None
+        row[:] = np.where(values[ends - 1] == _END, 0, values[ends - 1])
+    return columns
+
+
+def event_of(data: bytes) -> Any:
+    try:
+        return messages.XEvent.FromString(data)
+    except DecodeError as error:
+        raise BadInput("one of its events is damaged. Copy it again.") from error
 
 
 def stats_as_args(

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from traceq.formats.events import NO_ARGS, SPAN, UNFINISHED, Event, decode_args, encode_args
+from traceq.formats.events import NO_ARGS, NO_DUR, SPAN, UNFINISHED, Event, decode_args, encode_args
 from traceq.loading.layout import Layout, Placed
 
 _encode = msgspec.json.Encoder().encode
@@ -57,13 +57,11 @@ def events_json(layout: Layout, batches: Iterable[Placed]) -> Iterator[bytes]:
             event.cat, event.pid, event.tid = categories[kind], pids[lane], tids[lane]
         for at in (placed.dur == UNFINISHED).nonzero()[0].tolist():
             event = placed.events[at]
-            event.ph, event.dur = "B" if event.ph == SPAN else event.ph, -1.0
-        run = _encode(placed.events)
-        if _has_hazard(run):
+            event.ph, event.dur = "B" if event.ph == SPAN else event.ph, NO_DUR
+        if _has_hazard(b"".join([event.args for event in placed.events])):
             for event in placed.events:
                 _tame_args(event)
-            run = _encode(placed.events)
-        yield run[1:-1]
+        yield _encode(placed.events)[1:-1]
 
 
 def _has_hazard(text: bytes) -> bool:

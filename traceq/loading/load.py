@@ -16,6 +16,7 @@ from traceq.integrity.findings import finding
 from traceq.integrity.steps import Step
 from traceq.loading.json_writer import events_json, names_json, trace_json
 from traceq.loading.layout import Layout
+from traceq.loading.replay import Replay, can_replay
 from traceq.words import listed
 
 _SLICE_PHASES = INSTANT_PHASES | {SPAN, "b", "n", "S"}
@@ -80,10 +81,11 @@ def _widened(engine: Engine) -> Engine:
 
 
 def _feed(engine: Engine, examined: Examined, layout: Layout, wanted: ArgNames) -> Engine:
-    source = examined.reader.source
+    source, outline = examined.reader.source, examined.outline
+    reader = Replay(outline) if can_replay(outline, wanted) else examined.reader
     try:
         with source.blamed(), progress.task(f"Loading {source.name}"):
-            events = events_json(layout, layout.place(examined.reader, wanted))
+            events = events_json(layout, layout.place(reader, wanted))
             engine.load(trace_json({}, itertools.chain([names_json(layout)], events)))
     except EngineOutOfMemory as error:
         if not engine.native and not engine.wide:
