@@ -109,7 +109,7 @@ class _Conversion:
         spans = []
         for loss in examined.losses:
             outside = window and loss.spans and all(
-                since > window[1] or until < window[0] for since, until in loss.spans
+                since >= window[1] or until < window[0] for since, until in loss.spans
             )  # fmt: skip
             if loss.finding.severity == ERROR and not outside:
                 entry = loss.finding

@@ -107,15 +107,15 @@ class Engine:
         while some := ",".join(itertools.islice(values, _ROWS_PER_INSERT)):
             self.query(f"INSERT INTO {identifier(table)} VALUES {some}")
 
-    def save_image(self, path: Path) -> bool:
-        return self._image_command(framing.SAVE_IMAGE, path)
+    def save_image(self, path: Path, most_bytes: int) -> bool:
+        return self._image_command(framing.SAVE_IMAGE, path, most_bytes)
 
     def restore_image(self, path: Path) -> bool:
         """If this fails, the engine is of no further use."""
         return self._image_command(framing.RESTORE_IMAGE, path)
 
-    def _image_command(self, tag: int, path: Path) -> bool:
-        self._process.send(tag, os.fsencode(path))
+    def _image_command(self, tag: int, *arguments: object) -> bool:
+        self._process.send(tag, os.fsencode("\0".join(map(str, arguments))))
         return not self._process.receive(tag)
 
     def _send(self, method: int, **arguments: Any) -> None:

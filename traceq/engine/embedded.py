@@ -6,6 +6,7 @@ python -m traceq.engine.embedded --stdiod [--wide]
 import os
 import struct
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,19 +48,21 @@ class TraceProcessor:
             self._host.view(self._request, len(piece))[:] = piece
             self._host.call("trace_processor_on_rpc_request", len(piece))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str, most_bytes: str) -> None:
         """Between requests, the engine's whole state is its memory."""
+        if self._host.size > int(most_bytes):
+            raise OSError("the image is too large")
         memory = self._host.view(0, self._host.size)
-        with path.open("wb") as file:
+        with Path(path).open("wb") as file:
             file.write(memory)
             checksum = 0
             for start in range(0, len(memory), _IMAGE_BLOCK):
                 checksum = crc32(memory[start : start + _IMAGE_BLOCK], checksum)
             file.write(_IMAGE_TRAILER.pack(len(memory), checksum))
 
-    def restore(self, path: Path) -> None:
+    def restore(self, path: str) -> None:
         """Start-up is deterministic, so the stack and request buffer are where they were."""
-        with path.open("rb", buffering=0) as file:
+        with Path(path).open("rb", buffering=0) as file:
             size = file.seek(-_IMAGE_TRAILER.size, os.SEEK_END)
             stated_size, stated_checksum = _IMAGE_TRAILER.unpack(file.read())
             if stated_size != size or not self._host.grow_to(size):
@@ -78,12 +81,15 @@ class TraceProcessor:
 def serve(wide: bool) -> None:
     replies = os.fdopen(sys.stdout.fileno(), "wb")  # Buffered, whatever PYTHONUNBUFFERED says.
     processor = TraceProcessor(wide, replies)
-    image_commands = {framing.SAVE_IMAGE: processor.save, framing.RESTORE_IMAGE: processor.restore}
+    image_commands: dict[int, Callable[..., None]] = {
+        framing.SAVE_IMAGE: processor.save,
+        framing.RESTORE_IMAGE: processor.restore,
+    }
     while frame := framing.read_frame(sys.stdin.buffer):
         tag, body = frame
         if tag in image_commands:
             try:
-                image_commands[tag](Path(os.fsdecode(body)))
+                image_commands[tag](*os.fsdecode(body).split("\0"))
                 complaint = b""
             except OSError as error:
                 complaint = str(error).encode()

@@ -158,6 +158,8 @@ class Mender:
             if escaped != text:
                 self.repairs["stray quote"] += 1
             text = json.loads(f'"{escaped}"', strict=False)
+            if re.search("[\ud800-\udfff]", text):
+                self.repairs["half of a character"] += 1
         else:  # A Windows path: in C:\new\data, \n is no newline either.
             self.repairs["stray backslash"] += 1
         return json.dumps(text, ensure_ascii=False).encode(errors="replace")

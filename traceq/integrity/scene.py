@@ -52,7 +52,7 @@ class Scene:
     def step_at(self, ns: int) -> int | None:
         """The step under way at that time, or the next to begin."""
         numbered = zip(self.steps.numbers(), self.steps.markers, strict=True)
-        return next((number for number, marker in numbered if marker.end >= ns), None)
+        return next((number for number, marker in numbered if marker.end > ns), None)
 
     def when(self, ns: int) -> str:
         step = self.step_at(ns)

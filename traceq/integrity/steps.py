@@ -26,7 +26,7 @@ def judge_steps(outline: Outline, found: Markers, lost: list[tuple[int, int]]) -
     if len(start) > 1 and not outline.facts.steps_are_sampled:
         whole &= ~_stubs(outline, found, start, end)
     for since, until in lost:
-        whole &= (end < since) | (start > until)
+        whole &= (end <= since) | (start > until)
     columns = (start - outline.shift_ns).tolist(), (end - start).tolist(), whole.tolist()
     return list(map(Step, found.numbers(), *columns))
 

@@ -19,7 +19,7 @@ from traceq.formats.reader import ReadOptions
 from traceq.loading.load import Loaded
 from traceq.sources.captures import Input
 
-_DEFAULT_LIMIT_MB = 8192
+_DEFAULT_LIMIT_MB = 8000
 _ABANDONED_SECONDS = 3600
 
 
@@ -80,7 +80,7 @@ class Slot:
         with contextlib.suppress(OSError):
             with replacing(image) as temporary:
                 temporary.touch(mode=0o600)
-                if not engine.save_image(temporary) or temporary.stat().st_size > limit_bytes():
+                if not engine.save_image(temporary, limit_bytes()):
                     raise OSError("no room")
             with replacing(self._record) as temporary:
                 temporary.touch(mode=0o600)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from traceq.formats.events import NO_ARGS, NO_DUR, SPAN, UNFINISHED, Event, decode_args, encode_args
+from traceq.loading.escapes import without_final_backslashes
 from traceq.loading.layout import Layout, Placed
 
 _encode = msgspec.json.Encoder().encode
@@ -18,10 +19,10 @@ _HAZARD = re.compile(rb"\\u[dD][0abAB]|[:,\[]\s*-?(?:0{19}|[0.]+e\+?000)")
 
 
 def trace_json(header: dict[str, Any], runs: Iterable[bytes]) -> Iterator[bytes]:
-    yield _encode({**header, "traceEvents": []}).removesuffix(b"]}")
+    yield without_final_backslashes(_encode({**header, "traceEvents": []})).removesuffix(b"]}")
     separator = b""
     for run in filter(None, runs):
-        yield separator + run
+        yield separator + without_final_backslashes(run)
         separator = b",\n"
     yield b"]}"
 

@@ -14,6 +14,7 @@ from traceq.formats.pftrace import PerfettoReader
 from traceq.integrity.examine import Assessment, Examined
 from traceq.integrity.findings import finding
 from traceq.integrity.steps import Step
+from traceq.loading.escapes import for_engine
 from traceq.loading.json_writer import events_json, names_json, trace_json
 from traceq.loading.layout import Layout
 from traceq.loading.replay import Replay, can_replay
@@ -86,7 +87,8 @@ def _feed(engine: Engine, examined: Examined, layout: Layout, wanted: ArgNames) 
     try:
         with source.blamed(), progress.task(f"Loading {source.name}"):
             events = events_json(layout, layout.place(reader, wanted))
-            engine.load(trace_json({}, itertools.chain([names_json(layout)], events)))
+            text = trace_json({}, itertools.chain([names_json(layout)], events))
+            engine.load(for_engine(text, engine))
     except EngineOutOfMemory as error:
         if not engine.native and not engine.wide:
             return _feed(_widened(engine), examined, layout, wanted)

@@ -172,7 +172,7 @@ def _kernels_missing(scene: Scene, times: Column, launches: int) -> Iterator[Los
     for number, marker in zip(scene.steps.numbers(), scene.steps.markers, strict=True):
         first, end = np.searchsorted(times, (marker.start, marker.end))
         if marker.finished and first < end:
-            spans.append((max(int(times[first]), marker.start + 1), int(times[end - 1])))
+            spans.append((int(times[first]), int(times[end - 1])))
             steps.append(number)
             missing += int(end - first)
     if not scene.steps.markers and len(times) > max(_FEW_AT_AN_EDGE, launches // 100):

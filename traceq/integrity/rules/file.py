@@ -61,7 +61,7 @@ def file_cut(scene: Scene) -> Iterator[Loss]:
         message = f"The file is cut short: {worst.what}. {events} come before the cut."
     else:
         in_time_order = scene.format == sniff.PERFETTO
-        since = outline.last_ns + 1 if in_time_order else int(outline.start[-1])
+        since = outline.last_ns if in_time_order else int(outline.start[-1])
         message = (
             f"The file is cut short: {worst.what}. {events} were salvaged, the last "
             f"{scene.when(since)}."

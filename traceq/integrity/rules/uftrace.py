@@ -46,7 +46,7 @@ def ended_inside_calls(scene: Scene) -> Iterator[Loss]:
         stem = printable(scene.source.name.partition(".json")[0])
         remedy = f"To learn which, save this beside it and check again:\n  uftrace info > {shlex.quote(stem)}.info.txt"
     yield scene.loss(
-        "ended-inside-calls", message, remedy, [(outline.last_ns, outline.last_ns)], **evidence
+        "ended-inside-calls", message, remedy, [(outline.last_ns - 1, outline.last_ns)], **evidence
     )
 
 

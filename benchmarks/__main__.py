@@ -1,0 +1,138 @@
+"""python -m benchmarks [SECTION...] prints the tables of docs/performance.md."""
+
+import os
+import shutil
+import sys
+import time
+import warnings
+
+import traceq
+from benchmarks import inputs
+from benchmarks.measure import Measured, measure, one_core
+from traceq.catalog import Packs
+
+SMALL = inputs.ROOT / "fixtures/torch_base.json.gz"
+NATIVE = os.environ.pop("TRACEQ_ENGINE", None)
+os.environ["TRACEQ_CACHE_DIR"] = str(inputs.WORK / "cache")
+COMMAND = inputs.venv("traceq", f"{inputs.ROOT}[plot]", again=True) / "traceq"
+TOP_OPS = "SELECT name, sum(dur) FROM slice GROUP BY name ORDER BY 2 DESC LIMIT 20"
+
+
+def row(work: str, result: Measured, yardstick: Measured | None = None) -> Measured:
+    ratio = f"{result.seconds / yardstick.seconds:.1f}x" if yardstick else ""
+    print(f"| {work} | {result.seconds:.2f} s | {ratio} | {result.peak_mb:,.0f} MB |", flush=True)
+    return result
+
+
+def gzip_yardstick() -> Measured:
+    return row("`gzip -t`, large", measure(["gzip", "-t", inputs.large_trace()]))
+
+
+def forget_traces() -> None:
+    shutil.rmtree(inputs.WORK / "cache/traces", ignore_errors=True)
+
+
+def speed() -> None:
+    large, yardstick = inputs.large_trace(), gzip_yardstick()
+    forget_traces()
+    row("`check`, large", measure([COMMAND, "check", large]), yardstick)
+    row("`check`, XSpace", measure([COMMAND, "check", inputs.flooded_xspace()]), yardstick)
+    top = [COMMAND, "run", large, "ops.top"]
+    row("`run ops.top --no-cache`, large", measure([*top, "--no-cache"]), yardstick)
+    row("`run ops.top`, filling the cache", measure(top, runs=0), yardstick)
+    row("`run ops.top`, from the cache", measure(top), yardstick)
+    row("`run steps.summary`, from the cache", measure([*top[:3], "steps.summary"]), yardstick)
+    own = [COMMAND, "sql", large, TOP_OPS]
+    row("`sql` with every arg, filling the cache", measure(own, runs=0), yardstick)
+    row("`sql`, from the cache", measure(own), yardstick)
+    row("`--help`", measure([COMMAND, "--help"], runs=9))
+    row("`check`, small", measure([COMMAND, "check", SMALL], runs=9))
+    row("`sql`, small", measure([COMMAND, "sql", SMALL, TOP_OPS], runs=9))
+    page = inputs.WORK / "report.html"
+    result = measure([COMMAND, "report", large, "-o", page, "--no-cache"], runs=0)
+    row(f"`report --no-cache`, large ({page.stat().st_size / 1e6:.2f} MB page)", result, yardstick)
+
+
+def peers() -> None:
+    large, yardstick = inputs.large_trace(), gzip_yardstick()
+    load = "import gzip, json, sys; json.load(gzip.open(sys.argv[1]))"
+    row("`json.load`, large", measure([sys.executable, "-c", load, large], runs=1), yardstick)
+    if NATIVE:
+        row("Native Perfetto, large", measure([NATIVE, "-Q", TOP_OPS, large], runs=3), yardstick)
+    convert = (
+        "import sys; from xprof.convert.raw_to_tool_data import xspace_to_tool_data as convert; "
+        "assert convert([sys.argv[1]], 'trace_viewer', {'use_saved_result': False})[0]"
+    )
+    copy = shutil.copy(inputs.flooded_xspace(), inputs.WORK)  # XProf writes beside its input.
+    xprof = inputs.venv("xprof", "xprof") / "python"
+    row("XProf's conversion, XSpace", measure([xprof, "-c", convert, copy], runs=1), yardstick)
+    hta = inputs.venv("hta", "traceinsight") / "python"
+    analyse = (
+        "import sys; from hta.trace_analysis import TraceAnalysis as T; T(trace_dir=sys.argv[1])"
+    )
+    rank = inputs.job(1)
+    row("HolisticTraceAnalysis loading 25,000 events", measure([hta, "-c", analyse, rank], runs=1))
+    row("`run ops.top` on the same", measure([COMMAND, "run", rank, "ops.top", "--no-cache"]))
+
+
+def scale() -> None:
+    commands = {"`check`": ["check"], "`sql`": ["sql", TOP_OPS, "--no-cache"]}
+    for name, (verb, *rest) in commands.items():
+        first = None
+        for times in (1, 3, 5, 10):
+            result = measure(
+                [COMMAND, verb, inputs.longer_trace(times), *rest], 3 * (verb == "check")
+            )
+            first = first or result
+            row(f"{name}, large x {times}", result, first)
+
+
+def ranks() -> None:
+    with one_core():
+        alone = row("`check`, 256 ranks, one core", measure([COMMAND, "check", inputs.job(256)], 3))
+    for number in (256, 32):
+        result = measure([COMMAND, "check", inputs.job(number), "--jobs", 2], 3)
+        speedup = f"{alone.seconds / result.seconds:.2f} times as fast; " * (number == 256)
+        row(
+            f"`check`, {number} ranks, two cores ({speedup}parent {result.parent_mb:.0f} MB)",
+            result,
+        )
+    dumps = inputs.dumps(1024, 2000)
+    assert traceq.hang(dumps).culprits == [700]
+    row("`hang`, 1,024 ranks of 2,000 entries", measure([COMMAND, "hang", dumps], 1, exits=(1,)))
+
+
+def packs() -> None:
+    """The slowest query on each trace. Each starts from a fresh load, with every arg."""
+    public = sorted(inputs.SAMPLES.parent.glob("public/*-*/*"))
+    groups = {"large": [inputs.large_trace()], "public samples": public}
+    warnings.simplefilter("ignore")
+    for label, paths in groups.items():
+        readable = [path for path in paths if traceq.check(path).verdict != "unreadable"]
+        chosen = {path.parent: path for path in readable}.values()
+        times = [(_query_seconds(path, name), name) for path in chosen for name in Packs().queries]
+        if times:
+            seconds, name = max(times)
+            print(
+                f"| Slowest query after loading, {label}: `{name}` | {seconds:.2f} s | | |",
+                flush=True,
+            )
+
+
+def _query_seconds(path: object, name: str) -> float:
+    with traceq.load(str(path)) as trace:
+        began = time.perf_counter()
+        try:
+            trace.run(name)
+        except traceq.MissingDataError:
+            return 0
+        return time.perf_counter() - began
+
+
+SECTIONS = {section.__name__: section for section in (speed, peers, scale, ranks, packs)}
+
+if __name__ == "__main__":
+    measure([COMMAND, "engine"], runs=0)  # Compiles it.
+    for section_name in sys.argv[1:] or SECTIONS:
+        print(f"\n{section_name}\n\n| Work | Time | Ratio | Peak memory |\n|---|---:|---:|---:|")
+        SECTIONS[section_name]()

@@ -1,0 +1,93 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from builders import cpu_steps, kineto, query, span
+
+from traceq.catalog import Packs
+from traceq.dataset import Dataset, Question
+from traceq.files import cache_root
+from traceq.loading import cache, session
+
+COUNT = "SELECT count(*) FROM ml_step"
+
+
+@pytest.fixture(autouse=True)
+def loads(monkeypatch):
+    """Every load counts as slow. Returns the list of those that really read the file."""
+    calls, real = [], session.load
+    monkeypatch.delenv("TRACEQ_ENGINE", raising=False)
+    monkeypatch.setattr(session, "SLOW_LOAD_SECONDS", 0)
+    monkeypatch.setattr(session, "load", lambda *arguments: calls.append(1) or real(*arguments))
+    yield calls
+    for path in (cache_root() / "traces").glob("*"):
+        path.unlink()
+
+
+@pytest.fixture
+def path(save):
+    return save(kineto(cpu_steps([10] * 3), span("tagged", 40, 1, private=7)))
+
+
+def test_the_second_load_is_a_restore(path, loads):
+    assert query(path, COUNT) == query(path, COUNT) == [(3,)]
+    assert len(loads) == 1
+    assert {file.stat().st_mode & 0o077 for file in (cache_root() / "traces").iterdir()} == {0}
+
+
+def test_no_cache(path, loads):
+    query(path, COUNT, cache=False)
+    assert cache.contents() == []
+
+
+def test_a_changed_file_or_option_is_loaded_again(path, save):
+    query(path, COUNT)
+    assert query(path, COUNT, step_name="tagged") == [(1,)]
+    before = path.stat()
+    save(path.read_text().replace("ProfilerStep#2", "ProfilerStop#2"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert query(path, COUNT) == [(2,)]
+
+
+@pytest.mark.parametrize("pattern", ["*.image", "*.json"])
+@pytest.mark.parametrize("cut", [True, False])
+def test_a_damaged_entry_is_discarded(path, loads, pattern, cut):
+    query(path, COUNT)
+    (file,) = (cache_root() / "traces").glob(pattern)
+    data = file.read_bytes()
+    file.write_bytes(data[:5] if cut else data.replace(b"ProfilerStep", b"ProfilerStop"))
+    assert query(path, "SELECT count(*) FROM slice WHERE name GLOB 'ProfilerStep*'") == [(3,)]
+    assert len(loads) == 2
+
+
+def test_a_users_sql_never_gets_a_packs_image(path, loads):
+    for name in ("ops.top", "steps.breakdown"):
+        dataset = Dataset(path)
+        dataset.ask(Question.of(Packs().queries[name], {}))
+        dataset.close()
+    assert len(loads) == 1
+    assert query(path, "SELECT max(ml_arg(arg_set_id, 'private')) FROM slice") == [(7,)]
+
+
+def test_the_size_is_bounded(save, monkeypatch):
+    query(save(kineto(cpu_steps([10])), "0.json"), COUNT)
+    ((_, size),) = cache.contents()
+    monkeypatch.setenv("TRACEQ_CACHE_MB", str(int(size * 2.5) // 10**6))
+    for name in ("1.json", "2.json"):
+        query(save(kineto(cpu_steps([10])), name), COUNT)
+    assert sorted(path[-6:] for path, _ in cache.contents()) == ["1.json", "2.json"]
+
+
+def test_concurrent_runs(path):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: query(path, COUNT), range(8))) == [[(3,)]] * 8
+
+
+def test_the_command_shows_and_clears(cli, path, tmp_path):
+    query(path, COUNT)
+    assert str(path) in cli("cache").stdout
+    elsewhere = os.environ | {"TRACEQ_CACHE_DIR": str(tmp_path / "cache")}
+    (tmp_path / "cache/traces").mkdir(parents=True, mode=0o700)
+    (tmp_path / "cache/traces/a.image").touch()
+    cli("cache", "clear", env=elsewhere)
+    assert not list((tmp_path / "cache/traces").iterdir())

@@ -1,0 +1,99 @@
+import pytest
+from builders import FIXTURES, codes, cpu_steps, gpu_steps, kernel, kineto, only, query, step
+from test_loading import random_spans
+
+FORMATS = ["out.pftrace", "out.json", "out.json.gz"]
+SLICES = "SELECT name, ts, dur FROM slice ORDER BY ts, dur, name"
+
+
+@pytest.fixture
+def convert(cli, tmp_path):
+    def run(*arguments, name):
+        assert cli("convert", *arguments, "-o", tmp_path / name).returncode == 0
+        return tmp_path / name
+
+    return run
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_slice_is_kept(convert, save, name):
+    source = save(kineto(random_spans(seed=len(name))))
+    assert query(convert(source, name=name), SLICES) == query(source, SLICES)
+
+
+@pytest.mark.parametrize("fixture", ["torch_detailed.json.gz", "jax_capped/host.xplane.pb"])
+def test_a_recorded_trace_survives_both_formats_in_turn(convert, fixture):
+    source = FIXTURES / fixture
+    as_proto = convert(source, name="out.pftrace")
+    back = convert(as_proto, name="back.json")
+    sql = (
+        "SELECT name, origin_ns + ts, dur, step, ml_arg(arg_set_id, 'Input Dims[1][0]'), "
+        "(SELECT count(*) FROM flow) FROM ml_op, ml_trace ORDER BY ts, dur, name"
+    )
+    assert query(source, sql) == query(as_proto, sql) == query(back, sql)
+    before, after = only(source), only(as_proto)
+    assert (after.verdict, after.slices, after.steps) == ("complete", before.slices, before.steps)
+
+
+@pytest.mark.parametrize("name", FORMATS[:2])
+def test_a_loss_survives_conversion(convert, name):
+    assert codes(only(convert(FIXTURES / "jax_capped/perfetto_trace.json.gz", name=name))) == [
+        "event-cap"
+    ]
+
+
+def test_a_cut_pftrace_is_salvaged(convert, save):
+    data = convert(save(kineto(cpu_steps([10] * 9))), name="out.pftrace").read_bytes()
+    salvaged = [only(save(data[:length], "cut")) for length in range(len(data) // 2, len(data), 67)]
+    assert {trace.verdict for trace in salvaged} == {"truncated"}
+    assert salvaged[0].steps.recorded < salvaged[-1].steps.recorded
+
+
+@pytest.mark.parametrize("name", FORMATS[:2])
+def test_steps_keep_the_work_that_they_launched(convert, save, name):
+    late = kernel("late", 3500, 5, launched=2900, stream=8)
+    part = convert(save(kineto(gpu_steps(), late)), "--steps", "1:2", name=name)
+    trace = only(part, expect_steps=2)
+    assert (trace.findings, trace.steps.first, trace.steps.partial) == ([], 1, 0)
+    assert query(part, "SELECT step, count(*) FROM ml_kernel GROUP BY 1") == [(1, 25), (2, 26)]
+
+
+def test_ranks_are_merged_by_their_wall_clocks(convert, save):
+    ranks = [
+        save(
+            kineto(step(0, 10, 5), rank=rank, baseTimeNanoseconds=10**18 + 3000 * rank),
+            f"{rank}.json",
+        )
+        for rank in (0, 1)
+    ]
+    sql = "SELECT process_name, ts FROM slice JOIN ml_track USING (track_id) ORDER BY ts"
+    assert query(convert(*ranks, name="out.pftrace"), sql) == [
+        ("rank 0: 1", 10000),
+        ("rank 1: 1", 13000),
+    ]
+
+
+def test_nothing_is_overwritten_or_left_half_written(cli, save, tmp_path):
+    source, earlier = save(kineto(cpu_steps([10]))), save("earlier", "out.json")
+    before = source.read_bytes()
+    (tmp_path / "link.json").symlink_to(source)
+    for arguments in (
+        ["-o", source],
+        ["-o", tmp_path / "link.json"],
+        ["-o", earlier, "--steps", "5:6"],
+    ):
+        assert cli("convert", source, *arguments).returncode == 2
+    assert (source.read_bytes(), earlier.read_text()) == (before, "earlier")
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+@pytest.mark.parametrize("name", ["stamp_v1.json", "stamp_v1.pftrace"])
+def test_files_of_stamp_version_1_still_open(name):
+    trace = only(FIXTURES / "converted" / name)
+    assert (trace.producer, trace.rank, trace.world_size, codes(trace)) == (
+        "pytorch",
+        2,
+        4,
+        ["file-cut"],
+    )
+    assert (trace.steps.recorded, trace.steps.partial) == (1, 1)

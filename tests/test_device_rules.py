@@ -1,0 +1,105 @@
+import pytest
+from builders import call, codes, cpu_steps, gpu_steps, kineto, only, span, xspace
+
+SYNC = call("cudaDeviceSynchronize", 3990, 5)
+
+
+def without(events, categories, since, until=1e9):
+    return [e for e in events if e["cat"] not in categories or not since <= e["ts"] < until]
+
+
+def test_a_sound_trace(save):
+    assert only(save(kineto(gpu_steps(), SYNC)), expect_steps=4, expect_device=True).findings == []
+
+
+def test_launches_without_any_kernel(save):
+    assert codes(only(save(kineto(without(gpu_steps(), {"kernel"}, 0))))) == ["device-data-missing"]
+
+
+def test_a_device_was_expected(save):
+    assert codes(only(save(kineto(cpu_steps([9]))), expect_device=True)) == ["device-data-missing"]
+
+
+@pytest.mark.parametrize("lost", [{"kernel"}, {"kernel", "cuda_runtime"}])
+def test_device_records_stop_while_the_host_goes_on(save, lost):
+    trace = only(save(kineto(without(gpu_steps(), lost, 2300))))
+    (finding,) = trace.findings
+    assert (finding.code, finding.evidence["step"]) == ("device-data-ends-early", 2)
+    assert (trace.steps.recorded, trace.steps.partial) == (2, 2)
+
+
+def test_one_missing_kernel_spoils_its_step(save):
+    trace = only(save(kineto(without(gpu_steps(), {"kernel"}, 1100, 1130), SYNC)))
+    (finding,) = trace.findings
+    assert (finding.code, finding.evidence["missing"], finding.evidence["step"]) == (
+        "kernels-missing",
+        1,
+        1,
+    )
+    assert trace.steps.recorded == 3
+
+
+CAPTURE = [
+    call("cudaStreamBeginCapture", 1800),
+    call("cudaLaunchKernel", 1810, correlation=-1),
+    call("cudaStreamEndCapture", 1820),
+]
+NORMAL = {
+    "a few at the end": without(gpu_steps(), {"kernel"}, 3600),
+    "a few at the start": without(gpu_steps(), {"kernel"}, 0, 100),
+    "launched before the window": without(gpu_steps(), {"cuda_runtime"}, 0, 900),
+    "graph capture": gpu_steps() + CAPTURE,
+    "a graph whose kernels are not traced": [
+        *gpu_steps(),
+        call("cudaGraphLaunch", 1800, correlation=-1),
+    ],
+    "counter mode": [
+        *without(gpu_steps(), {"kernel"}, 0),
+        span("k", 5, 1, "cuda_profiler_range", pid=0),
+    ],
+    "work on the CPU afterwards": [
+        *gpu_steps(),
+        *(span("aten::mm", 4000 + 10 * n, 5) for n in range(50)),
+        call("cudaDeviceSynchronize", 4600),
+    ],
+}
+
+
+@pytest.mark.parametrize("events", NORMAL.values(), ids=NORMAL)
+def test_no_false_alarm(save, events):
+    assert only(save(kineto(events)), expect_steps=4).findings == []
+
+
+@pytest.mark.parametrize(
+    ("line", "is_loss"),
+    [
+        ("Exceeded max GPU buffer count (33 >= 33) - terminating tracing", True),
+        ("Dropped 12 activity records", True),
+        ("Record counts: Out-of-range = 4181, CUPTI stopped early? = 1", True),
+        ("Record counts: Out-of-range = 4181, CUPTI stopped early? = 0", False),
+    ],
+)
+def test_kinetos_log(save, line, is_loss):
+    assert codes(only(save(kineto(gpu_steps(), WARNING=[line])))) == ["events-dropped"] * is_loss
+
+
+HOST = {"python": [("train", 10 * n, 9, {"step_num": n}) for n in range(3)]}
+
+
+@pytest.mark.parametrize(
+    ("report", "remedy"),
+    [
+        ({"warnings": ["Detected GPU events dropped on a: 5"] * 2}, "gpu_max_activity_api_events"),
+        ({"errors": ["Failed to load libcupti"]}, "libcupti"),
+    ],
+)
+def test_xspace_reports(save, report, remedy):
+    (finding,) = only(save(xspace({"/host:CPU": HOST}, **report))).findings
+    assert (finding.code, len(finding.evidence["reports"])) == ("events-dropped", 1)
+    assert remedy in finding.remedy
+
+
+def test_dropped_tpu_buffers_spoil_the_steps_that_they_span(save):
+    tpu = {"XLA TraceMe": [("Trace Buffers Dropped", 12, 3, {})]}
+    trace = only(save(xspace({"/device:TPU:0": tpu, "/host:CPU": HOST})))
+    assert (codes(trace), trace.steps.recorded, trace.steps.partial) == (["events-dropped"], 2, 1)

@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+from builders import FIXTURES, cpu_steps, kineto, span
+
+import traceq
+from traceq.compare.statistics import median_change, warm_up_steps
+
+STEADY = [100, 101, 99, 100, 102, 98, 100, 101, 99, 100]
+
+
+def simulated_regressions(slowdown):
+    dice = np.random.default_rng(1)
+    found = 0
+    for _ in range(1000):
+        runs = [1e6 * scale * dice.normal(1, 0.05, 30) for scale in (1, 1 + slowdown)]
+        base, new = (run[warm_up_steps(run) :] for run in runs)
+        found += median_change(base, new).verdict(0.05) == "regression"
+    return found
+
+
+def test_equal_runs_are_rarely_called_a_regression():
+    assert simulated_regressions(0) < 10
+
+
+def test_a_true_slowdown_is_caught():
+    assert simulated_regressions(0.15) > 950
+
+
+@pytest.mark.parametrize(
+    ("new", "code", "reason"),
+    [
+        (STEADY, 0, "below 5%"),
+        ([900, 700, *STEADY], 0, "below 5%"),
+        ([n + 20 for n in STEADY], 1, "above 5%"),
+        ([n - 20 for n in STEADY], 0, "below 5%"),
+        ([100, 60, 150, 70, 140, 100, 130, 80], 3, "Too noisy"),
+        (STEADY[:5], 3, "Too few steps"),
+    ],
+)
+def test_verdicts(cli, save, new, code, reason):
+    paths = [save(kineto(cpu_steps(steps)), f"{at}.json") for at, steps in enumerate((STEADY, new))]
+    done = cli("diff", *paths, "--fail-over", "5%", "--format", "json")
+    assert (done.returncode, reason in json.loads(done.stdout)["reason"]) == (code, True)
+
+
+def test_a_truncated_side_never_passes(save):
+    base = save(kineto(cpu_steps(STEADY)))
+    result = traceq.diff(base, save(base.read_text()[:-20], "cut.json"))
+    assert (result.verdict, result.new.verdict) == ("unknown", "truncated")
+
+
+def test_a_job_that_lost_a_rank_never_passes(save, tmp_path):
+    for side, rank in (("base", 0), ("base", 1), ("new", 0)):
+        save(
+            kineto(cpu_steps([n + 50 * rank for n in STEADY]), rank=rank, world_size=2),
+            f"{side}/{rank}.json",
+        )
+    same = traceq.diff(tmp_path / "base", tmp_path / "base")
+    assert (same.verdict, same.base.steps, same.base.median_ns) == ("pass", 9, 150_000)
+    assert traceq.diff(tmp_path / "base", tmp_path / "new").verdict == "unknown"
+
+
+def test_what_is_left_out_and_what_differs_is_said(cli, save):
+    base = save(kineto(cpu_steps(STEADY), deviceProperties=[{"name": "A100"}]))
+    new = kineto(
+        cpu_steps(STEADY, op="a|b"), span("dynamo", 410, 5), deviceProperties=[{"name": "H100"}]
+    )
+    text = cli("diff", base, save(new, "new.json"), "--format", "markdown").stdout
+    assert "leaving out step 0 (warm-up) and step 4 (compiling)" in text
+    assert "A100 against H100" in text
+    assert "| a\\|b | op | appeared |" in text
+    assert "| aten::mm | op | went |" in text
+
+
+def test_a_recorded_added_op_tops_the_explanation():
+    result = traceq.diff(FIXTURES / "torch_base.json.gz", FIXTURES / "torch_added_op.json.gz")
+    top = result.explanation[0]
+    assert (result.verdict, top.name, top.status) == ("regression", "aten::sort", "appeared")
+
+
+@pytest.mark.parametrize("threshold", ["5", 5, "-1%", "nan%", "soon"])
+def test_an_ambiguous_threshold_is_refused(threshold):
+    with pytest.raises(traceq.TraceqError, match="such as 5%"):
+        traceq.diff("a", "b", fail_over=threshold)

@@ -1,0 +1,222 @@
+"""The NCCL dumps here are synthetic: built to the format, not recorded."""
+
+import json
+import os
+import pickle
+
+import pytest
+from builders import FIXTURES, codes, only, query
+
+import traceq
+
+WORLD = {"0": [0, 1, 2, 3]}
+
+
+def entry(seq, op="all_reduce", group="0", shape=(8, 4), dtype="Float", state="completed", **rest):
+    tensors = {"sizes": [list(shape)], "dtypes": [dtype]} if shape else {"sizes": [], "dtypes": []}
+    return {
+        "profiling_name": f"nccl:{op}",
+        "process_group": (group, ""),
+        "collective_seq_id": seq,
+        "state": state,
+        "retired": state == "completed",
+        "time_created_ns": 10**18 + seq,
+        **{
+            f"{side}_{key}": value for side in ("input", "output") for key, value in tensors.items()
+        },
+        **rest,
+    }
+
+
+def stuck(seq, **rest):
+    return entry(seq, state="scheduled", **rest)
+
+
+@pytest.fixture
+def job(save, tmp_path):
+    def diagnose(ranks, groups=WORLD, first_record=0, **options):
+        config = {name: {"name": name, "ranks": str(members)} for name, members in groups.items()}
+        for rank, entries in enumerate(ranks):
+            if entries is not None:
+                numbered = [e | {"record_id": at} for at, e in enumerate(entries, first_record)]
+                dump = {"version": "2.10", "pg_config": config, "entries": numbered}
+                save(json.dumps(dump) if rank % 2 else pickle.dumps(dump, 2), f"trace_{rank}")
+        return traceq.hang(tmp_path, **options)
+
+    return diagnose
+
+
+def outcome(result):
+    return result.verdict, result.culprits, codes(result)
+
+
+def test_a_recorded_dtype_mismatch():
+    result = traceq.hang(FIXTURES / "job_dtype_mismatch")
+    assert outcome(result) == ("fault", [2], ["dtype-mismatch"])
+    assert "rank 2: all_reduce of [8, 4] BFloat16 (64 bytes)" in str(result)
+    assert "dtype_mismatch (record_job.py:" in str(result)
+
+
+def test_a_dump_is_an_ordinary_trace():
+    path = FIXTURES / "job_dtype_mismatch/comm_lib_trace_rank_2"
+    assert (only(path).format, only(path).rank) == ("flight-recorder", 2)
+    assert query(path, "SELECT seq, dtype, bytes FROM ml_collective")[-1] == (4, "BFloat16", 64)
+
+
+@pytest.mark.parametrize(
+    ("odd", "found"),
+    [
+        ({"op": "broadcast", "shape": (2,)}, ["op-mismatch"]),
+        ({"shape": (8, 2)}, ["shape-mismatch"]),
+        ({"dtype": "Half"}, ["dtype-mismatch"]),
+        ({"shape": (8, 8), "dtype": "Half"}, ["shape-mismatch", "dtype-mismatch"]),
+    ],
+)
+def test_the_minority_is_the_culprit_even_as_rank_0(job, odd, found):
+    others = [entry(1), stuck(2), stuck(3)]
+    assert outcome(job([[entry(1), stuck(2, **odd)], others, others, others])) == (
+        "fault",
+        [0],
+        found,
+    )
+
+
+def test_a_tie_is_said(job):
+    result = job([[stuck(1, dtype=dtype)] for dtype in ("Half", "Half", "Float", "Float")])
+    assert outcome(result) == ("fault", [], ["dtype-mismatch"])
+    assert "tie" in str(result)
+
+
+def test_waits_are_followed_across_groups(job):
+    groups = WORLD | {"1": [2, 3]}
+    ranks = [
+        [stuck(1)],
+        [stuck(1)],
+        [entry(1, group="1"), stuck(2, group="1")],
+        [entry(1, group="1")],
+    ]
+    assert outcome(job(ranks, groups)) == ("fault", [3], ["rank-absent"])
+
+
+def test_a_deadlock_blames_the_outnumbered(job):
+    ranks = [[stuck(1)], [stuck(1)], [stuck(1, group="1")], [stuck(1)]]
+    assert outcome(job(ranks, WORLD | {"1": [2, 3]})) == ("fault", [2], ["rank-absent"])
+
+
+def test_a_receive_that_nobody_sent(job):
+    waiting = [entry(1), stuck(1, op="recv 1<-3", is_p2p=True)]
+    assert outcome(job([[entry(1)], waiting, [entry(1)], [entry(1)]])) == (
+        "fault",
+        [3],
+        ["rank-absent"],
+    )
+
+
+def batch(rank):
+    parts = [stuck(2, op="_broadcast_oop", shape=(rank + n + 1,)) for n in range(rank + 1)]
+    return [entry(1), *parts, entry(2, op="ALLGATHER_coalesced", shape=())]
+
+
+def pairs(rank):
+    op = f"send {rank}->{rank + 1}" if rank % 2 == 0 else f"recv {rank}<-{rank - 1}"
+    return [entry(1), stuck(1, op=op, is_p2p=True), entry(1, op="coalesced", shape=()), entry(2)]
+
+
+HEALTHY = {
+    "uneven": lambda rank: [
+        entry(n, op, shape=(rank + 1,))
+        for n, op in enumerate(("gather", "scatter", "all_to_all"), 1)
+    ],
+    "coalesced": batch,
+    "send and receive": pairs,
+    "dumped at different times": lambda rank: [entry(n) for n in range(1, 5 + rank)],
+}
+
+
+@pytest.mark.parametrize("entries", HEALTHY.values(), ids=HEALTHY)
+def test_no_fault(job, entries):
+    assert outcome(job([entries(rank) for rank in range(4)])) == ("healthy", [], [])
+
+
+def test_wrapped_rings_line_up_by_sequence_number(job):
+    ranks = [[entry(n, shape=(n,)) for n in range(5 + rank, 12)] for rank in range(4)]
+    assert job(ranks, first_record=40).verdict == "healthy"
+
+
+def test_split_groups_may_share_a_name(save, tmp_path):
+    for rank in range(4):
+        config = {"1": {"ranks": str([rank // 2 * 2, rank // 2 * 2 + 1])}}
+        save(
+            {
+                "version": "2.4",
+                "pg_config": config,
+                "entries": [entry(1, group="1", shape=(rank // 2 + 1,))],
+            },
+            f"r{rank}",
+        )
+    assert traceq.hang(tmp_path).verdict == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [(stuck(2), ("fault", [1], ["dump-missing"])), (entry(2), ("unknown", [], ["dump-missing"]))],
+)
+def test_a_missing_dump(job, last, expected):
+    assert outcome(job([[last], None, [last], [last]])) == expected
+
+
+@pytest.mark.parametrize(
+    ("retired", "expected"),
+    [
+        (False, ("unknown", [], ["collective-pending"])),
+        (True, ("fault", [], ["collective-timeout"])),
+    ],
+)
+def test_everyone_arrived(job, retired, expected):
+    assert outcome(job([[stuck(1, retired=retired)]] * 4)) == expected
+
+
+def test_version_1_has_no_dtypes(save, tmp_path):
+    for rank in range(3):
+        old = {
+            "record_id": 0,
+            "pg_id": 0,
+            "seq_id": 1,
+            "profiling_name": "nccl:all_reduce",
+            "state": "scheduled",
+        }
+        dump = {
+            "version": "1.4",
+            "pg_config": {0: [0, 1, 2]},
+            "entries": [old | {"input_sizes": [[4 + (rank == 1)]]}],
+        }
+        save(pickle.dumps(dump, 2), f"nccl_trace_rank_{rank}")
+    assert outcome(traceq.hang(tmp_path)) == (
+        "fault",
+        [1],
+        ["shape-mismatch", "dtypes-not-recorded"],
+    )
+
+
+def test_a_cut_and_a_foreign_file_do_not_stop_the_rest(save, tmp_path):
+    for path in (FIXTURES / "job_dtype_mismatch").iterdir():
+        save(path.read_bytes()[: 700 if path.name.endswith("0") else None], path.name)
+    save(b"\x89PNG\x00\x01", "plot.png")
+    result = traceq.hang(tmp_path)
+    assert (result.culprits, codes(result).count("file-skipped")) == ([2], 2)
+
+
+class Payload:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_a_pickle_runs_nothing(save, tmp_path, protocol):
+    dump = pickle.dumps({"pg_config": {}, "entries": [Payload(str(tmp_path / "ran"))]}, protocol)
+    with pytest.raises(traceq.UnreadableError, match="more than plain data"):
+        traceq.hang(save(dump, "rank_0"))
+    assert not (tmp_path / "ran").exists()

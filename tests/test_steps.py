@@ -1,0 +1,122 @@
+import pytest
+from builders import FIXTURES, call, codes, cpu_steps, kineto, note, only, span, step, xspace
+
+import traceq
+
+
+@pytest.mark.parametrize(
+    ("fixture", "steps", "source", "inferred"),
+    [
+        ("jax_whole/host.xplane.pb", 20, "train", False),
+        ("jax_whole/perfetto_trace.json.gz", 20, "train", False),
+        ("jax_unmarked/host.xplane.pb", 20, "PjitFunction(train_step)", True),
+        ("jax_unmarked/perfetto_trace.json.gz", 20, "PjitFunction(train_step)", True),
+        ("torch_base.json.gz", 30, "ProfilerStep#N", False),
+        ("torch_detailed.json.gz", 4, "ProfilerStep#N", False),
+        ("torch_unmarked.json.gz", 5, "Optimizer.step#SGD.step", True),
+    ],
+)
+def test_recorded_traces_are_whole(fixture, steps, source, inferred):
+    trace = only(FIXTURES / fixture, expect_steps=steps)
+    assert (trace.verdict, codes(trace)) == ("complete", [])
+    assert (trace.steps.recorded, trace.steps.source, trace.steps.inferred) == (
+        steps,
+        source,
+        inferred,
+    )
+
+
+@pytest.mark.parametrize(
+    ("expected", "verdict", "found"),
+    [(3, "complete", []), (4, "truncated", ["steps-missing"]), (2, "complete", ["steps-extra"])],
+)
+def test_expected_count(save, expected, verdict, found):
+    trace = only(save(kineto(cpu_steps([10] * 3))), expect_steps=expected)
+    assert (trace.verdict, codes(trace)) == (verdict, found)
+
+
+def test_strict_fails_on_a_warning(save):
+    assert (
+        only(save(kineto(cpu_steps([10] * 3))), expect_steps=2, strict=True).verdict == "truncated"
+    )
+
+
+def test_a_stub_is_partial_although_stopping_the_profiler_lands_in_it(save):
+    stub = [
+        step(2, 20, 9),
+        span("stop", 21, 5, "python_function"),
+        call("cudaDeviceSynchronize", 22),
+    ]
+    trace = only(save(kineto(cpu_steps([10, 10]), stub)))
+    assert (trace.verdict, trace.steps.recorded, trace.steps.partial) == ("complete", 2, 1)
+
+
+def test_an_unfinished_marker_is_partial(save):
+    trace = only(save(kineto(cpu_steps([10]), step(1, 10, 9, finished=False), span("op", 11, 1))))
+    assert (trace.verdict, trace.steps.recorded, trace.steps.partial) == ("complete", 1, 1)
+
+
+def test_the_gpus_copy_of_a_marker_is_not_a_step(save):
+    copy = span("ProfilerStep#1", 500, 5, "gpu_user_annotation", pid=0)
+    assert only(save(kineto(cpu_steps([10, 10]), copy))).steps.recorded == 2
+
+
+def test_a_lone_step_zero_yields_to_inferred_steps(save):
+    updates = [note("Optimizer.step#SGD.step", at, 5) for at in (10, 20, 30)]
+    steps = only(save(kineto(step(0, 0, 40), updates))).steps
+    assert (steps.recorded, steps.inferred) == (3, True)
+
+
+def test_too_few_inferred_steps_prove_no_loss():
+    trace = only(FIXTURES / "torch_unmarked.json.gz", expect_steps=6)
+    assert (trace.verdict, codes(trace)) == ("unknown", ["no-step-markers"])
+
+
+def test_no_steps_is_unknown_only_if_some_were_expected(save):
+    path = save(kineto(span("aten::mm", 0, 1)))
+    assert (only(path).verdict, only(path, expect_steps=1).verdict) == ("complete", "unknown")
+
+
+@pytest.mark.parametrize("pattern", ["[pl]batch", "*batch"])
+def test_step_name_counts_the_outer_of_nested_markers(save, pattern):
+    events = [note("[pl]batch", at + inset, 10 - 2 * inset) for at in (0, 10) for inset in (0, 1)]
+    assert only(save(kineto(events)), step_name=pattern).steps.recorded == 2
+
+
+def test_a_data_loaders_last_call_finds_no_batch(save):
+    fetches = [note("enumerate(DataLoader)#Iter.__next__", at, 2) for at in (0, 10, 20)]
+    steps = only(save(kineto(fetches, span("op", 3, 5), span("op", 13, 5)))).steps
+    assert (steps.recorded, steps.partial) == (2, 1)
+
+
+def test_vllm_engine_steps_are_inferred(save):
+    events = [note(f"execute_context_0(0)_generation_{n}({n})", 10 * n, 5) for n in (1, 2, 3)]
+    assert only(save(kineto(events))).steps.recorded == 3
+
+
+def test_a_tpus_steps_line_counts_once_for_all_cores(save):
+    core = {"Steps": [(str(n), 10 * n, 9, {}) for n in range(3)]}
+    assert only(save(xspace({"/device:TPU:0": core, "/device:TPU:1": core}))).steps.recorded == 3
+
+
+@pytest.mark.parametrize(
+    ("numbers", "has_gap"),
+    [([0, 1, 2, 5, 6], True), ([0, 10, 20, 40], True), ([0, 10, 20], False), ([0, 1, 0, 1], False)],
+)
+def test_step_gap(save, numbers, has_gap):
+    events = [[step(n, 10 * at, 10), span("op", 10 * at + 1, 1)] for at, n in enumerate(numbers)]
+    assert codes(only(save(kineto(*events)))) == ["step-gap"] * has_gap
+
+
+def test_evaluation_steps_that_share_the_counter_are_no_gap(save):
+    names = ["train", "train", "eval", "train"]
+    marks = [(name, 10 * n, 9, {"step_num": n}) for n, name in enumerate(names)]
+    trace = only(save(xspace({"/host:CPU": {"python": marks}})))
+    assert (trace.verdict, trace.steps.recorded) == ("complete", 3)
+
+
+def test_raise_for_verdict(save):
+    path = save(kineto(cpu_steps([10])))
+    traceq.check(path, expect_steps=1).raise_for_verdict()
+    with pytest.raises(traceq.IncompleteTraceError, match="1 of 2 steps"):
+        traceq.check(path, expect_steps=2).raise_for_verdict()
