@@ -52,7 +52,10 @@ def test_invalid_json_is_mended_with_nothing_lost(save, fault, name, value):
     path = save(odd_trace(**fault))
     trace = only(path)
     assert (trace.verdict, trace.slices, codes(trace)[0]) == ("complete", 3, "json-repaired")
-    sql = "SELECT name, ml_arg(arg_set_id, 'k'), ml_arg(arg_set_id, 'after') FROM slice WHERE ts = 2000"
+    sql = (
+        "SELECT name, ml_arg(arg_set_id, 'k'), ml_arg(arg_set_id, 'after') "
+        "FROM slice WHERE ts = 2000"
+    )
     assert query(path, sql) == [(name, value, 7)]
 
 

@@ -27,7 +27,10 @@ def random_spans(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_overlapping_spans_on_odd_threads_all_arrive(save, seed):
     spans = random_spans(seed)
-    sql = "SELECT name, ts + shift_ns, dur, pid, tid FROM slice JOIN ml_track USING (track_id), ml_trace"
+    sql = (
+        "SELECT name, ts + shift_ns, dur, pid, tid FROM slice JOIN ml_track "
+        "USING (track_id), ml_trace"
+    )
     expected = {(s["name"], s["ts"] * US, s["dur"] * US, s["pid"], s["tid"]) for s in spans}
     assert set(query(save(kineto(spans)), sql)) == expected
 
@@ -52,9 +55,7 @@ def test_overlapping_kernels_keep_their_stream_and_their_flow(save):
     ],
 )
 def test_wall_clock_times_are_exact(save, header, ts, expected):
-    path = save(
-        f'{{{header} "traceEvents": [{{"ph": "X", "name": "a", "pid": 1, "ts": {ts}, "dur": 0.003}}]}}'
-    )
+    path = save(f'{{{header} "traceEvents": [{{"ph": "X", "pid": 1, "ts": {ts}, "dur": 0.003}}]}}')
     assert query(path, "SELECT origin_ns + ts, dur FROM slice, ml_trace") == [(expected, 3)]
 
 
@@ -82,7 +83,8 @@ def test_begins_and_ends_that_coincide_keep_their_nesting(save):
 def test_args_that_the_engine_would_mangle(save):
     text = (
         '[{"ph": "X", "name": "a", "pid": 1, "ts": 1, "dur": null, '
-        '"args": {"big": 18446744073709551615, "huge": 1e400, "emoji": "\\ud83d\\ude00", "last": 1}}]'
+        '"args": {"big": 18446744073709551615, "huge": 1e400, "emoji": '
+        '"\\ud83d\\ude00", "last": 1}}]'
     )
     assert query(
         save(text), "SELECT display_value FROM args WHERE key GLOB 'args.*' ORDER BY id"

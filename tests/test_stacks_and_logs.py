@@ -154,11 +154,23 @@ def test_uftrace_claims_what_the_evidence_shows(save):
 
 
 STEP_LINES = {
-    "metaseq": '2025-03-04 10:00:{s:02} | INFO | train_inner | {{"loss": "1", "num_updates": "{n}"}}',
-    "fairseq": "2025-03-04 10:00:{s:02} | INFO | train_inner | epoch 001: 1 / 9 loss=1, num_updates={n}, wall=1",
-    "axlearn": "I0304 10:00:{s:02}.000000 1 trainer.py:1] t process   0 step        {n}] loss=1 aux={{}}",
-    "torchtitan": "[rank0]:[titan] 2025-03-04 10:00:{s:02},000 - root - INFO - \x1b[31mstep:  {n}  \x1b[32mloss: 1",
-    "megatron": " iteration        {n}/     100 | elapsed time per iteration (ms): 2000.0 | loss: 1",
+    "metaseq": (
+        '2025-03-04 10:00:{s:02} | INFO | train_inner | {{"loss": "1", "num_updates": "{n}"}}'
+    ),
+    "fairseq": (
+        "2025-03-04 10:00:{s:02} | INFO | train_inner | epoch 001: 1 / 9 "
+        "loss=1, num_updates={n}, wall=1"
+    ),
+    "axlearn": (
+        "I0304 10:00:{s:02}.000000 1 trainer.py:1] t process   0 step        {n}] loss=1 aux={{}}"
+    ),
+    "torchtitan": (
+        "[rank0]:[titan] 2025-03-04 10:00:{s:02},000 - root - INFO - "
+        "\x1b[31mstep:  {n}  \x1b[32mloss: 1"
+    ),
+    "megatron": (
+        " iteration        {n}/     100 | elapsed time per iteration (ms): 2000.0 | loss: 1"
+    ),
     "maxtext": "completed step: {n}, seconds: 2.000, loss: 1",
     "transformers": "\r 10%|█  | {n}/30 [00:{s:02}<00:42,  2.00s/it]\r 50%|██ | 1/2 [00:00<00:00]",
     "lightning": "\rEpoch 0:  25%|██  | {n}/4 [00:{s:02}<00:06,  0.50it/s]",

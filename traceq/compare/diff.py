@@ -145,12 +145,15 @@ def _notes(before: Side, after: Side) -> Iterator[str]:
         old, new = (listed(side.devices) or "no named device" for side in (before, after))
         yield f"The hardware differs: {old} against {new}."
     if len(before.check.traces) != len(after.check.traces):
-        yield f"The base has {count(len(before.check.traces), 'trace')}, the new run {len(after.check.traces)}."
+        yield (
+            f"The base has {count(len(before.check.traces), 'trace')}, the new run "
+            f"{len(after.check.traces)}."
+        )
     markers = [side.check.traces[0].steps.source for side in (before, after)]
     if all(markers) and markers[0] != markers[1]:
         yield f"The steps come from different markers: `{markers[0]}` against `{markers[1]}`."
     if len(after.compiling) > len(before.compiling):
         yield (
-            f"The new run compiles in {count(len(after.compiling), 'step')} after warm-up, the base "
-            f"in {len(before.compiling)}. That cost is not in the verdict."
+            f"The new run compiles in {count(len(after.compiling), 'step')} after "
+            f"warm-up, the base in {len(before.compiling)}. That cost is not in the verdict."
         )

@@ -17,8 +17,8 @@ _MEND = {
     "op-mismatch": "Every rank must call the same collectives in the same order. Look for a branch "
     "that depends on the rank or on the data.",
     "shape-mismatch": "Pad the tensors to one shape. Look for an uneven last batch.",
-    "dtype-mismatch": "Cast to one dtype before the call. Unequal dtypes hang NCCL, or silently give "
-    "wrong sums if they have the same width.",
+    "dtype-mismatch": "Cast to one dtype before the call. Unequal dtypes hang NCCL, or silently "
+    "give wrong sums if they have the same width.",
 }
 
 
@@ -110,9 +110,9 @@ def _explain_the_rest(
         if suspects:
             opinion.culprits = suspects
             message += (
-                f" The others agree, yet {numbered('rank', pending | timed_out)} did not finish, so "
-                f"{numbered('rank', suspects)} probably died first. With gloo, that is the fate of "
-                "a rank that sends another shape or dtype."
+                f" The others agree, yet {numbered('rank', pending | timed_out)} did not "
+                f"finish, so {numbered('rank', suspects)} probably died first. With gloo, that is "
+                "the fate of a rank that sends another shape or dtype."
             )
         remedy = "Read the end of that rank's log, and look for its dump on its own host."
         severity = ERROR if suspects else WARNING
@@ -121,7 +121,8 @@ def _explain_the_rest(
         )
     elif unexplained:
         message = (
-            f"Every rank queued the same collectives, but on {numbered('rank', timed_out or pending)} "
+            "Every rank queued the same collectives, but on "
+            f"{numbered('rank', timed_out or pending)} "
             f"one {'timed out' if timed_out else 'had not finished'}."
         )
         remedy = "Suspect the network or a stuck GPU. Run again with:\n  export NCCL_DEBUG=INFO"

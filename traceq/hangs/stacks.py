@@ -135,7 +135,10 @@ def diagnose(positions: dict[Who, Position], show_locals: bool) -> Opinion:
     position = positions[example]
     remedy = "Take a second dump: if it is still there, that call is what hangs."
     if position.waits_for_loader and not position.worker:
-        remedy = "The cause is in a loader's worker. See it with:\n  py-spy dump --subprocesses --pid PID"
+        remedy = (
+            "The cause is in a loader's worker. See it with:\n  py-spy dump "
+            "--subprocesses --pid PID"
+        )
     opinion.culprits = {who for who in odd if isinstance(who, int)}
     stack = [
         str(frame) for frame in reversed(position.worker[1] if position.worker else position.stack)
@@ -164,15 +167,16 @@ def name_of(group: list[Who]) -> str:
 
 
 def _describe(group: list[Who], position: Position) -> str:
-    one = len(group) == 1
+    who = name_of(group)
+    waits, stands = ("waits", "is") if len(group) == 1 else ("wait", "are")
     if frame := position.waits_in:
-        return f"{name_of(group)} wait{'s' * one} in {printable(frame.name)}"
+        return f"{who} {waits} in {printable(frame.name)}"
     if position.worker:
         pid, stack = position.worker
-        return f"{name_of(group)} wait{'s' * one} for loader worker {pid}, which is in {_text(stack[-1])}"
+        return f"{who} {waits} for loader worker {pid}, which is in {_text(stack[-1])}"
     if position.waits_for_loader:
-        return f"{name_of(group)} wait{'s' * one} for a data loader's worker"
-    return f"{name_of(group)} {'is' if one else 'are'} in {_text(position.stack[-1])}"
+        return f"{who} {waits} for a data loader's worker"
+    return f"{who} {stands} in {_text(position.stack[-1])}"
 
 
 def _text(frame: object) -> str:

@@ -32,11 +32,13 @@ _PY_SPY = re.compile(
 _LOG_NAME = re.compile(r"\.(log|out|err)(\.|$)|^std(out|err)", re.I)
 _LOG_LINE = re.compile(
     rb"\d\d:\d\d:\d\d[^\n]{0,60}\b(?:INFO|WARNING|ERROR)\b|\b(?:INFO|WARNING)\b[^\n]{0,80}\d\d:\d\d:\d\d"
-    rb"|\b[IWEF]\d{4} \d\d:\d\d:\d\d\.|\d+/\d+ \[\d\d:\d\d[:<]|completed step: \d| iteration +\d+/ *\d+ \|"
+    rb"|\b[IWEF]\d{4} \d\d:\d\d:\d\d\.|\d+/\d+ \[\d\d:\d\d[:<]|completed "
+    rb"step: \d| iteration +\d+/ *\d+ \|"
     rb"|\] datetime: \d|Watchdog caught collective|Timed out waiting \d+ms"
 )
 _WHAT_TRACEQ_READS = (
-    "traceq reads Chrome JSON, XSpace (*.xplane.pb), Perfetto traces, Flight Recorder dumps, py-spy "
+    "traceq reads Chrome JSON, XSpace (*.xplane.pb), Perfetto traces, "
+    "Flight Recorder dumps, py-spy "
     "output and training logs"
 )
 

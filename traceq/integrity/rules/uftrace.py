@@ -44,7 +44,10 @@ def ended_inside_calls(scene: Scene) -> Iterator[Loss]:
     else:
         message += " A crash, a kill and a call to exit() all leave this trace."
         stem = printable(scene.source.name.partition(".json")[0])
-        remedy = f"To learn which, save this beside it and check again:\n  uftrace info > {shlex.quote(stem)}.info.txt"
+        remedy = (
+            "To learn which, save this beside it and check again:\n  uftrace info "
+            f"> {shlex.quote(stem)}.info.txt"
+        )
     yield scene.loss(
         "ended-inside-calls", message, remedy, [(outline.last_ns - 1, outline.last_ns)], **evidence
     )
