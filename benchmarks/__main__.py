@@ -39,17 +39,17 @@ def speed() -> None:
     row("`check`, XSpace", measure([COMMAND, "check", inputs.flooded_xspace()]), yardstick)
     top = [COMMAND, "run", large, "ops.top"]
     row("`run ops.top --no-cache`, large", measure([*top, "--no-cache"]), yardstick)
-    row("`run ops.top`, filling the cache", measure(top, runs=0), yardstick)
+    row("`run ops.top`, filling the cache", measure(top, 1, before=forget_traces), yardstick)
     row("`run ops.top`, from the cache", measure(top), yardstick)
     row("`run steps.summary`, from the cache", measure([*top[:3], "steps.summary"]), yardstick)
     own = [COMMAND, "sql", large, TOP_OPS]
-    row("`sql` with every arg, filling the cache", measure(own, runs=0), yardstick)
+    row("`sql` with every arg, filling the cache", measure(own, 1, before=forget_traces), yardstick)
     row("`sql`, from the cache", measure(own), yardstick)
     row("`--help`", measure([COMMAND, "--help"], runs=9))
     row("`check`, small", measure([COMMAND, "check", SMALL], runs=9))
     row("`sql`, small", measure([COMMAND, "sql", SMALL, TOP_OPS], runs=9))
     page = inputs.WORK / "report.html"
-    result = measure([COMMAND, "report", large, "-o", page, "--no-cache"], runs=0)
+    result = measure([COMMAND, "report", large, "-o", page, "--no-cache"], runs=1)
     row(f"`report --no-cache`, large ({page.stat().st_size / 1e6:.2f} MB page)", result, yardstick)
 
 
@@ -79,9 +79,9 @@ def scale() -> None:
     commands = {"`check`": ["check"], "`sql`": ["sql", TOP_OPS, "--no-cache"]}
     for name, (verb, *rest) in commands.items():
         first = None
-        for times in (1, 3, 5, 10):
+        for times in (1, 5, 10):
             result = measure(
-                [COMMAND, verb, inputs.longer_trace(times), *rest], 3 * (verb == "check")
+                [COMMAND, verb, inputs.longer_trace(times), *rest], 3 if verb == "check" else 1
             )
             first = first or result
             row(f"{name}, large x {times}", result, first)
@@ -99,7 +99,7 @@ def ranks() -> None:
         )
     dumps = inputs.dumps(1024, 2000)
     assert traceq.hang(dumps).culprits == [700]
-    row("`hang`, 1,024 ranks of 2,000 entries", measure([COMMAND, "hang", dumps], 1, exits=(1,)))
+    row("`hang`, 1,024 ranks of 2,000 entries", measure([COMMAND, "hang", dumps], 1, exit_code=1))
 
 
 def packs() -> None:
@@ -132,7 +132,7 @@ def _query_seconds(path: object, name: str) -> float:
 SECTIONS = {section.__name__: section for section in (speed, peers, scale, ranks, packs)}
 
 if __name__ == "__main__":
-    measure([COMMAND, "engine"], runs=0)  # Compiles it.
+    measure([COMMAND, "engine"], runs=1)  # Compiles it.
     for section_name in sys.argv[1:] or SECTIONS:
         print(f"\n{section_name}\n\n| Work | Time | Ratio | Peak memory |\n|---|---:|---:|---:|")
         SECTIONS[section_name]()

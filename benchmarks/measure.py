@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import psutil
@@ -18,28 +19,36 @@ class Measured:
     parent_mb: float
 
 
-def measure(command: list[object], runs: int = 5, exits: tuple[int, ...] = (0,)) -> Measured:
+def measure(
+    command: list[object],
+    runs: int = 5,
+    exit_code: int = 0,
+    before: Callable[[], None] = lambda: None,
+) -> Measured:
     """The median of `runs`. Memory comes from a run before them, since watching it takes time."""
     words = list(map(str, command))
-    began = time.perf_counter()
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
+    before()
+    peak, parent = _watch_memory(subprocess.Popen(words, stdout=subprocess.DEVNULL))
+    times = []
+    for _ in range(runs):
+        before()
+        began = time.perf_counter()
+        done = subprocess.run(words, stdout=subprocess.DEVNULL)
+        times.append(time.perf_counter() - began)
+        if done.returncode != exit_code:
+            raise SystemExit(f"{' '.join(words)} exited with {done.returncode}")
+    return Measured(statistics.median(times), peak / 1e6, parent / 1e6)
+
+
+def _watch_memory(process: subprocess.Popen[bytes]) -> tuple[int, int]:
     watched, peak, parent = psutil.Process(process.pid), 0, 0
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            sizes = [
-                each.memory_info().rss for each in (watched, *watched.children(recursive=True))
-            ]
+            family = (watched, *watched.children(recursive=True))
+            sizes = [member.memory_info().rss for member in family]
             peak, parent = max(peak, sum(sizes)), max(parent, sizes[0])
-        time.sleep(0.01)
-    times = [] if runs else [time.perf_counter() - began]
-    codes = [process.returncode]
-    for _ in range(runs):
-        began = time.perf_counter()
-        codes.append(subprocess.run(words, stdout=subprocess.DEVNULL).returncode)
-        times.append(time.perf_counter() - began)
-    if not set(codes) <= set(exits):
-        raise SystemExit(f"{' '.join(words)} exited with {codes}")
-    return Measured(statistics.median(times), peak / 1e6, parent / 1e6)
+        time.sleep(0.02)
+    return peak, parent
 
 
 @contextlib.contextmanager

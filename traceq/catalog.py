@@ -18,6 +18,7 @@ from traceq.words import listed
 _DEFINITION = re.compile(r"^CREATE (?:PERFETTO )?(?:TABLE|VIEW|FUNCTION|MACRO) (\w+)", re.M)
 _TAG = re.compile(r"@(\w+) *(.*)")
 _ARG_NAME = re.compile(r"(?:_arg!\([\w.]+, '|'args\.)([^'\[]+)['\[]")
+_SHAPE_ARGS = frozenset({"Input Dims", "Input dims", "Input type", "Concrete Inputs"})
 _THEN = re.compile(r"^-- @then\b.*$", re.M)
 
 
@@ -199,7 +200,14 @@ def _queries_in(directory: Path, patterns: list[str], built_in: bool) -> dict[st
     return {name: read_sql_file(path, name, built_in) for name, path in named()}
 
 
+def args_worth_caching(wanted: frozenset[str]) -> frozenset[str]:
+    """What every pack reads, so that one image serves all; but shapes, which are on every op and
+    double the load, only once a query has asked for them."""
+    everything = _args_read_by_packs()
+    return everything if wanted & _SHAPE_ARGS else everything - _SHAPE_ARGS
+
+
 @cache
-def args_read_by_packs() -> frozenset[str]:
+def _args_read_by_packs() -> frozenset[str]:
     files = {file.name: file for file in (*_built_in_queries().values(), *model().values())}
     return frozenset(_ARG_NAME.findall("\n".join(file.sql for file in files.values())))

@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `--help` is quick.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -56,6 +57,8 @@ def _traceq(
 def main() -> None:
     # NumPy is used for no linear algebra, and its threads take time and address space to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Reading makes millions of objects and no cycles, so frequent collections are wasted.
+    gc.set_threshold(100_000)
     # Unwinding, unlike the default action, removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

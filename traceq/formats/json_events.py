@@ -113,18 +113,22 @@ def keep_args(events: list[Event], wanted: ArgNames) -> None:
     """Drop the args that are not wanted: the engine's time goes mostly on args."""
     if wanted is None:
         return
-    decoder, encode = _projection(wanted), msgspec.json.Encoder().encode
-    for event in events:
+    kept: list[Any] = [None] * len(events)
+    if wanted:
+        decoder, nothing = _projection(wanted)
         try:
-            kept = encode(decoder.decode(event.args)) if wanted and event.args else b"{}"
-        except msgspec.DecodeError:
-            continue
-        event.args = NO_ARGS if kept == b"{}" else msgspec.Raw(kept)
+            kept = decoder.decode(b"[%b]" % b",".join([event.args or b"null" for event in events]))
+        except msgspec.DecodeError:  # Some are not objects. Keeping too much does no harm.
+            return
+        kept = [None if args == nothing else args for args in kept]
+    for event, args in zip(events, kept, strict=True):
+        event.args = NO_ARGS if args is None else msgspec.Raw(msgspec.json.encode(args))
 
 
 @cache
-def _projection(wanted: frozenset[str]) -> "msgspec.json.Decoder[Any]":
+def _projection(wanted: frozenset[str]) -> tuple["msgspec.json.Decoder[Any]", Any]:
+    """A decoder for lists of args that skips the unwanted, and what it gives if none is left."""
     names = {f"arg{index}": name for index, name in enumerate(sorted(wanted))}
     fields = [(field, msgspec.Raw, NO_ARGS) for field in names]
     struct = msgspec.defstruct("Wanted", fields, rename=names, omit_defaults=True, gc=False)
-    return msgspec.json.Decoder(struct)
+    return msgspec.json.Decoder(list[struct | None]), struct()  # type: ignore[valid-type]

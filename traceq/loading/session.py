@@ -101,7 +101,7 @@ class Session:
             engine.close()
             engine = Engine("embedded")
         if slot and wanted is not None:
-            wanted |= catalog.args_read_by_packs()  # So that one image serves every pack.
+            wanted = catalog.args_worth_caching(wanted)
         began = time.monotonic()
         examined = examine(self._item, read)
         # The first start on a machine compiles the engine, which is no reason to keep an image.

@@ -1,0 +1,48 @@
+import re
+import runpy
+import subprocess
+
+import pytest
+from builders import ROOT
+
+from traceq import catalog
+from traceq.cli import app
+from traceq.integrity.findings import SEVERITY
+
+README = (ROOT / "README.md").read_text()
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+SESSIONS = "\n".join(re.findall(r"```console\n(.*?)```", README, re.DOTALL))
+EXAMPLES = re.findall(r"^\$ ([^\n]*)\n(.*?)(?=^\$ |\Z)", SESSIONS, re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(("command", "shown"), EXAMPLES, ids=range(len(EXAMPLES)))
+def test_the_readme_shows_real_output(command, shown):
+    done = subprocess.run(command, shell=True, cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.strip() == shown.strip() != ""
+
+
+def test_the_reference_is_current():
+    generate = runpy.run_path(str(ROOT / "docs/generate.py"))
+    assert PAGES[ROOT / "docs/queries.md"] == generate["queries_page"](), "run `make docs`"
+
+
+def test_every_code_command_and_need_is_documented():
+    commands = [command.callback.__name__ for command in app.registered_commands]
+    needs = [name.removeprefix("_needs_") for name in catalog.model() if "_needs_" in name]
+    text = "".join(PAGES.values()).replace("`traceq ", "`")
+    assert [name for name in (*SEVERITY, *commands, *needs) if f"`{name}`" not in text] == []
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for target in re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"]+)', text):
+            assert (page.parent / target).exists(), (page, target)
+
+
+def test_the_models_columns_are_as_described():
+    import traceq
+
+    with traceq.load(ROOT / "fixtures/torch_base.json.gz") as trace:
+        for name, file in catalog.model().items():
+            if name.startswith("ml_") and file.columns:
+                assert list(trace.sql(f"SELECT * FROM {name} LIMIT 0")) == list(file.columns)
