@@ -1,5 +1,5 @@
 import pytest
-from builders import FIXTURES, codes, cpu_steps, gpu_steps, kernel, kineto, only, query, step
+from builders import FIXTURES, codes, cpu_steps, gpu_steps, kernel, kineto, only, query, span, step
 from test_loading import random_spans
 
 FORMATS = ["out.pftrace", "out.json", "out.json.gz"]
@@ -40,6 +40,14 @@ def test_a_loss_survives_conversion(convert, name):
     assert codes(only(convert(FIXTURES / "jax_capped/perfetto_trace.json.gz", name=name))) == [
         "event-cap"
     ]
+
+
+def test_a_part_keeps_only_the_losses_and_stubs_inside_it(convert, save):
+    events = [cpu_steps([10, 10]), step(5, 20, 10), span("op", 21, 1), step(6, 30, 10)]
+    source = save(kineto(*events))
+    assert codes(only(convert(source, name="all.json"))) == ["step-gap"]
+    assert only(convert(source, "--steps", "5", name="5.json")).findings == []
+    assert only(convert(source, "--steps", "6", name="6.json")).steps.recorded == 0
 
 
 def test_a_cut_pftrace_is_salvaged(convert, save):

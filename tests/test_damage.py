@@ -146,6 +146,14 @@ def test_a_hole_in_the_middle_is_a_loss_not_a_repair(save):
     assert 0 < only(FIXTURES / "torch_base.json.gz").slices - trace.slices < 30
 
 
+def test_a_splice_is_not_mended(save):
+    data = odd_trace()
+    assert (
+        only(save(data[: data.index(b"irst")] + data[data.index(b'\n    "ts": 2') :])).verdict
+        == "truncated"
+    )
+
+
 def test_a_wrong_checksum_is_not_complete(save):
     data = bytearray(gzip.compress(SMALL))
     data[-6] ^= 1

@@ -39,6 +39,25 @@ def test_one_missing_kernel_spoils_its_step(save):
     assert trace.steps.recorded == 3
 
 
+@pytest.mark.parametrize("lost_step", [0, 2])
+def test_a_step_that_lost_its_launches_too(save, lost_step):
+    events = without(
+        gpu_steps(), {"kernel", "cuda_runtime"}, 1000 * lost_step, 1000 * lost_step + 1000
+    )
+    trace = only(save(kineto(events, SYNC)))
+    assert (codes(trace), trace.findings[0].evidence["step"], trace.steps.recorded) == (
+        ["kernels-missing"],
+        lost_step,
+        3,
+    )
+
+
+def test_a_graph_launch_with_no_kernel_at_all(save):
+    assert codes(
+        only(save(kineto(gpu_steps(), call("cudaGraphLaunch", 1800, correlation=-1))))
+    ) == ["kernels-missing"]
+
+
 CAPTURE = [
     call("cudaStreamBeginCapture", 1800),
     call("cudaLaunchKernel", 1810, correlation=-1),
@@ -49,8 +68,9 @@ NORMAL = {
     "a few at the start": without(gpu_steps(), {"kernel"}, 0, 100),
     "launched before the window": without(gpu_steps(), {"cuda_runtime"}, 0, 900),
     "graph capture": gpu_steps() + CAPTURE,
-    "a graph whose kernels are not traced": [
+    "a graph whose kernels have other ids": [
         *gpu_steps(),
+        span("in graph", 1810, 5, "kernel", pid=0, tid=7, correlation=0),
         call("cudaGraphLaunch", 1800, correlation=-1),
     ],
     "counter mode": [

@@ -74,6 +74,20 @@ def test_what_is_left_out_and_what_differs_is_said(cli, save):
     assert "| aten::mm | op | went |" in text
 
 
+def test_slow_steps_that_the_median_hides_are_pointed_out(save):
+    lengths = [500 if n % 4 == 3 else 100 for n in range(40)]
+    result = traceq.diff(
+        save(kineto(cpu_steps(STEADY))), save(kineto(cpu_steps(lengths)), "new.json")
+    )
+    assert "The mean step grew" in result.notes[0]
+
+
+def test_a_run_that_mostly_compiles_does_not_pass(save):
+    compiles = [span("dynamo", 100 * n + 10, 5) for n in range(10, 30)]
+    new = save(kineto(cpu_steps([100] * 30), compiles), "new.json")
+    assert traceq.diff(save(kineto(cpu_steps(STEADY))), new).verdict == "unknown"
+
+
 def test_a_recorded_added_op_tops_the_explanation():
     result = traceq.diff(FIXTURES / "torch_base.json.gz", FIXTURES / "torch_added_op.json.gz")
     top = result.explanation[0]

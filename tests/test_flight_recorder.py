@@ -81,6 +81,25 @@ def test_the_minority_is_the_culprit_even_as_rank_0(job, odd, found):
     )
 
 
+def test_a_completed_mismatch_does_not_hide_the_hang(job):
+    others = [entry(1), stuck(2)]
+    result = job([[entry(1, shape=(32,)), stuck(2)], others, others, [entry(1)]])
+    assert outcome(result) == ("fault", [3], ["shape-mismatch", "rank-absent"])
+
+
+def test_of_two_jobs_dumps_the_later_are_used(save, tmp_path):
+    for rank in range(4):
+        save({"pg_config": {}, "entries": [entry(1, time_created_ns=5)]}, f"a_earlier/rank_{rank}")
+    for path in (FIXTURES / "job_dtype_mismatch").iterdir():
+        save(path.read_bytes(), f"later/{path.name}")
+    assert traceq.hang(tmp_path).culprits == [2]
+
+
+def test_a_rank_that_is_itself_waiting_is_not_blamed(job):
+    result = job([[stuck(1)], [stuck(1)], [stuck(1, group="2")]], groups={})
+    assert outcome(result) == ("fault", [], ["rank-absent"])
+
+
 def test_a_tie_is_said(job):
     result = job([[stuck(1, dtype=dtype)] for dtype in ("Half", "Half", "Float", "Float")])
     assert outcome(result) == ("fault", [], ["dtype-mismatch"])

@@ -42,6 +42,14 @@ def test_cycles_are_compared_with_their_like(save, tmp_path):
     assert codes(result) == ["rank-missing"]
 
 
+def test_a_copy_is_no_cycle_and_a_stranger_is_no_rank(save, tmp_path):
+    for name in ("rank0.json.gz", "rank1.json.gz", "rank2.json.gz", "rank2.json.gz.bak"):
+        save((JOB / name.removesuffix(".bak")).read_bytes(), name)
+    assert traceq.check(tmp_path, expect_ranks=3).verdict == "complete"
+    save(kineto(cpu_steps([10])), "other.json")
+    assert codes(traceq.check(tmp_path, expect_ranks=4)) == ["rank-missing"]
+
+
 def test_ranks_that_disagree(save, tmp_path):
     save_rank(save, 0, 2)
     save_rank(save, 1, 2, steps=2)

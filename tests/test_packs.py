@@ -320,6 +320,12 @@ def test_a_users_own_pack(cli, save, gpu_path):
     assert "Added." in cli("packs", "mine.count", "--pack-dir", own.parent).stdout
 
 
+@pytest.mark.parametrize(("given", "value"), [("1e3", 1000.0), (".5", 0.5), ("007", "007")])
+def test_the_type_of_a_parameter_without_a_default(gpu, save, given, value):
+    own = save("-- @param s = 'a: b': Text.\nSELECT $minDur, $s", "own.sql")
+    assert rows(gpu.run(own, minDur=given)) == [(value, "a: b")]
+
+
 def test_a_whole_pack(cli, gpu_path):
     done = cli("run", gpu_path, "kernels", "-p", "limit=1", "--format", "json")
     assert [row["name"] for row in json.loads(done.stdout) if row["query"] == "kernels.top"] == [

@@ -114,6 +114,21 @@ def test_locals_are_shown_only_when_asked_for(save):
     assert query(path, "SELECT count(*) FROM args WHERE display_value GLOB '*hunter2*'") == [(0,)]
 
 
+@pytest.mark.parametrize(
+    ("odd", "culprits"), [(WAITING, [2]), ([*MAIN, ("_engine_run_backward", "graph.py", 1)], [])]
+)
+def test_a_majority_outside_collectives_is_not_blamed(save, tmp_path, odd, culprits):
+    for rank in range(4):
+        save(as_dump(odd if rank == 2 else MAIN), f"rank{rank}.txt")
+    assert traceq.hang(tmp_path).culprits == culprits
+
+
+def test_a_resumed_logs_first_step(save):
+    lines = [STEP_LINES["fairseq"].format(n=n, s=s) for n, s in ((510, 20), (520, 40))]
+    path = save("\n".join(["2025-03-04 10:00:00 | INFO | resumed", *lines]))
+    assert query(path, "SELECT dur FROM ml_step") == [(2 * 10**9,)] * 2
+
+
 def test_ranks_in_one_place_settle_nothing(save, tmp_path):
     for rank in range(3):
         save(as_dump(WAITING), f"rank{rank}.txt")
@@ -242,6 +257,17 @@ def titan(ranks, timeouts, end=""):
         (titan(range(4), [0, 1, 3]), "fault", [2]),
         (titan(range(4), [0]), "fault", []),
         (titan(range(4), []), "unknown", []),
+        (
+            titan([], [0, 1, 3], "I0304 10:00:00.0 1 a.py:1] completed step: 1, seconds: 1"),
+            "fault",
+            [2],
+        ),
+        (
+            titan(range(4), [], "Training completed\n[rank2]:Fatal Python error: Aborted"),
+            "fault",
+            [2],
+        ),
+        (titan(range(4), [], "Training completed\nTraining starts at step 2"), "unknown", []),
         (titan(range(4), [], "Training completed"), "healthy", []),
     ],
 )

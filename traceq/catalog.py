@@ -19,6 +19,7 @@ _DEFINITION = re.compile(r"^CREATE (?:PERFETTO )?(?:TABLE|VIEW|FUNCTION|MACRO) (
 _TAG = re.compile(r"@(\w+) *(.*)")
 _ARG_NAME = re.compile(r"(?:_arg!\([\w.]+, '|'args\.)([^'\[]+)['\[]")
 _SHAPE_ARGS = frozenset({"Input Dims", "Input dims", "Input type", "Concrete Inputs"})
+_PARAMETER = re.compile(r"(\w+) *= *('[^']*'|[^:\s]+):? *(.*)")
 _THEN = re.compile(r"^-- @then\b.*$", re.M)
 
 
@@ -42,7 +43,7 @@ class SqlFile:
 
     def bound(self, given: Mapping[str, Cell]) -> tuple[str, str | None]:
         """Both queries with each `$parameter` replaced by a quoted value."""
-        used = {word[1:] for word in sqltext.words(f"{self.sql}\n{self.then}") if word[0] == "$"}
+        used = set(sqltext.parameters(f"{self.sql}\n{self.then}"))
         known = self.parameters.keys() | (() if self.built_in else used)
         if unknown := given.keys() - known:
             takes = f"It takes: {listed(sorted(known), 20)}." if known else "It takes none."
@@ -55,7 +56,7 @@ class SqlFile:
 
         variables = {f"${name}" for name in values}
         defines_routine = {"function", "macro"} & set(sqltext.words(self.sql))
-        if (absent := used - {name.lower() for name in values}) and not defines_routine:
+        if (absent := used - values.keys()) and not defines_routine:
             raise QueryError(f"{self.name} needs a value: -p {min(absent)}=VALUE")
         then = self.then and sqltext.substitute(self.then, replace)
         return sqltext.substitute(self.sql, replace), then
@@ -66,9 +67,11 @@ class SqlFile:
         default = self.parameters[name].default if name in self.parameters else None
         if isinstance(value, str) and not isinstance(default, str):
             value = _parse_value(value, quoted=False)
-        if isinstance(default, (int, float)) and not isinstance(value, (type(default), int)):
-            kind = "a whole number" if isinstance(default, int) else "a number"
-            raise QueryError(f"{self.name}: `{name}` must be {kind}, not {value!r}.")
+        if isinstance(default, (int, float)) and not isinstance(value, (int, float)):
+            raise QueryError(f"{self.name}: `{name}` must be a number, not {value!r}.")
+        is_count = self.built_in and isinstance(default, int)
+        if is_count and not (isinstance(value, int) and value >= (name == "slots")):
+            raise QueryError(f"{self.name}: `{name}` is a count, and cannot be {value!r}.")
         if value is not None and not isinstance(value, (int, float, str, bytes)):
             raise QueryError(f"{self.name}: `{name}` must be a number or text, not {value!r}.")
         return value
@@ -77,7 +80,7 @@ class SqlFile:
 def _parse_value(text: str, quoted: bool = True) -> Cell:
     if re.fullmatch(r"-?(0|[1-9]\d{0,17})", text):
         return int(text)
-    if re.fullmatch(r"-?\d+\.\d+", text):
+    if re.fullmatch(r"-?(\d+\.\d*|\.\d+|\d+(?=e))(e[+-]?\d+)?", text, re.IGNORECASE):
         return float(text)
     return text if not quoted else None if text == "NULL" else text.strip("'")
 
@@ -112,10 +115,8 @@ def read_sql_file(path: Path, name: str, built_in: bool = False) -> SqlFile:
             columns[subject] = meaning
         elif tag[1] == "needs":
             needs += subject.replace(",", " ").split()
-        elif tag[1] == "param":
-            parameter, _, default = map(str.strip, subject.partition("="))
-            if default:
-                parameters[parameter] = Parameter(_parse_value(default), meaning)
+        elif tag[1] == "param" and (declared := _PARAMETER.match(tag[2])):
+            parameters[declared[1]] = Parameter(_parse_value(declared[2]), declared[3])
     sql, *then = _THEN.split(text, maxsplit=1)
     described = " ".join(filter(None, summary))
     return SqlFile(
@@ -175,6 +176,8 @@ class Packs:
             return [self.queries[name]]
         if pack := [query for key, query in self.queries.items() if key.startswith(f"{name}.")]:
             return pack
+        if len(Path(name).name) > 255 or re.match(r"\s*(select|with)\s", name, re.IGNORECASE):
+            raise QueryError("That looks like SQL, not a query's name. Use `traceq sql` for it.")
         path = Path(name)
         if name.endswith(".sql") or path.is_file():
             return [read_sql_file(path, name)]

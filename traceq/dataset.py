@@ -145,7 +145,7 @@ class Dataset:
         table = Table(columns, rows)
         for sql in question.then:
             table = query_table(table, sql, self.options.read.engine)
-            if question.spans_job and not table.rows and sql is question.then[0]:
+            if question.name.startswith("ranks.") and not table.rows and sql is question.then[0]:
                 return MissingDataError(
                     f"{question.name}: nothing could be matched across ranks. It needs the traces "
                     "of two ranks or more, over the same steps."

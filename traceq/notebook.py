@@ -34,13 +34,14 @@ class TraceqMagics(Magics):
     @argument("path", nargs="+", type=_unquoted, help="A trace, directory, archive, glob or URL.")
     @argument("--expect-steps", type=int, metavar="N")
     @argument("--step-name", type=_unquoted, metavar="GLOB")
+    @argument("--step-regex", type=_unquoted, metavar="REGEX")
     @argument("--as", dest="name", help="Also store the Trace in this variable.")
     @line_magic
     def traceq(self, line: str) -> CheckResult:
         """Load and check a trace. `%%traceq_sql` then queries it."""
         given = parse_argstring(self.traceq, line)
         with _without_traceback():
-            self._trace = load(given.path, step_name=given.step_name)
+            self._trace = load(given.path, step_name=given.step_name, step_regex=given.step_regex)
             self._store(given.name, self._trace)
             return self._trace.check(expect_steps=given.expect_steps)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from traceq.catalog import Packs
 from traceq.dataset import Dataset, Question, raise_if_missing
-from traceq.errors import QueryError, TraceqError, TruncatedTraceWarning
+from traceq.errors import QueryError, TraceqError, TruncatedTraceWarning, UnreadableError
 from traceq.figures import PICTURES
 from traceq.integrity.results import CheckResult
 from traceq.integrity.verdict import Expectations
@@ -120,4 +120,6 @@ def load(
     options = LoadOptions.of(step_name, comm_patterns, engine, cache, step_regex)
     dataset = Dataset(paths, options, Workers(jobs, executor))
     dataset.open()
+    if not options.read.step_regex and all(item.complaint for item in dataset.found.inputs):
+        raise UnreadableError(dataset.found.inputs[0].complaint)
     return Trace(dataset, packs)

@@ -1,7 +1,7 @@
 -- One row is a rank in one cycle, with its clock's offset. Ranks leave a collective together, so
 -- the offset is the median of how much later than the mean this rank saw them end.
 --
--- @needs collectives
+-- @needs profile, collectives
 -- @column cycle: The profiling cycle, from 0.
 -- @column rank: The rank.
 -- @column offset_ns: Subtract it from the rank's wall-clock times to align them.

@@ -1,7 +1,7 @@
 -- One row is a collective matched across ranks, the most uneven arrival first. Clocks are aligned
 -- as in `ranks.clocks`.
 --
--- @needs collectives
+-- @needs profile, collectives
 -- @param limit = 20: How many rows.
 -- @column cycle: The profiling cycle, from 0.
 -- @column step: The step that launched it.

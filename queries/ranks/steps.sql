@@ -1,6 +1,6 @@
 -- One row is a step, compared across the ranks on which it is whole.
 --
--- @needs steps
+-- @needs profile, steps
 -- @column cycle: The profiling cycle, from 0.
 -- @column step: The step's number.
 -- @column ranks: The ranks that hold it whole.

@@ -1,7 +1,7 @@
 -- One row is a rank, the one that kept the others waiting longest first. The slow rank is the one
 -- that itself waits least in collectives.
 --
--- @needs collectives
+-- @needs profile, collectives
 -- @param least = 0.05: A straggler costs at least this share of the steps' time.
 -- @column rank: The rank.
 -- @column verdict: `straggler` if it also costs twice what the other ranks do on average, and came
@@ -28,7 +28,7 @@ WITH
   ),
   by_rank AS (
     SELECT
-      rank, min(trace) AS trace, sum(steps) AS steps, sum(span) AS span, sum(collectives) AS collectives,
+      rank, min(trace) AS trace, sum(steps) AS steps, avg(sum(span)) OVER () AS span, sum(collectives) AS collectives,
       sum(caused) AS caused, sum(waited) AS waited, sum(came_last) AS came_last, sum(by_chance) AS by_chance
     FROM by_trace
     GROUP BY member

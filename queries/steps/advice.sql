@@ -1,7 +1,7 @@
 -- One row is something worth fixing: first the stalls, the costliest first, then the heaviest
 -- kernels or ops. Costs are means over the whole steps, and may overlap.
 --
--- @needs steps
+-- @needs profile, steps
 -- @param least = 0.02: Leave out stalls that cost less than this share of a step.
 -- @column problem: `input`, `communication`, `transfers`, `launch`, `sync`, `recompiles`,
 --   `python`, `kernel` or `op`.

@@ -1,7 +1,7 @@
 -- One row is a whole step, divided into parts that add up to it. Each instant of the step goes to
 -- the first part that applies, whichever step launched the work.
 --
--- @needs steps
+-- @needs profile, steps
 -- @column step: The step's number.
 -- @column dur_ns: Its length.
 -- @column compute_ns: A compute kernel runs on any device. In a trace without kernels: an op runs,

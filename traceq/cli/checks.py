@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from traceq.cli import options
-from traceq.cli.console import complain, show
+from traceq.cli.console import complain, show, warn
 from traceq.errors import TraceqError
 from traceq.words import printable
 
@@ -87,8 +87,11 @@ def info(
     from traceq.sources.discover import discover
 
     work = partial(describe, ReadOptions(step_name, engine, step_regex))
+    found = discover(paths)
     with options.workers(jobs, scheduler) as workers:
-        results = workers.map(work, discover(paths).inputs)
+        results = workers.map(work, found.inputs)
+    for path, damage in found.cut_archives.items():
+        warn(f"{path} is truncated: {damage.what}. Whole traces may be missing.")
     if described := [as_text(result) for result in results if not isinstance(result, TraceqError)]:
         show("\n\n".join(described))
     failures = [result for result in results if isinstance(result, TraceqError)]

@@ -15,10 +15,11 @@ from traceq.errors import TraceqError
 from traceq.integrity.findings import errors
 from traceq.loading.session import LoadOptions
 from traceq.sources.discover import Paths, as_list
-from traceq.words import count, listed
+from traceq.words import count, listed, numbered
 from traceq.workers import Workers
 
 _MOST_CONTRIBUTIONS = 50
+_MOSTLY_COMPILING = 0.25
 
 
 def diff(
@@ -68,7 +69,7 @@ def diff(
         new=runs[1],
         breakdown=[entry for entry in contributions if entry.kind == "part"],
         explanation=[e for e in contributions if e.kind != "part"][:_MOST_CONTRIBUTIONS],
-        notes=list(_notes(before, after)),
+        notes=list(_notes(before, after, verdict, threshold)),
     )
 
 
@@ -106,25 +107,44 @@ def _judge(sides: dict[str, Side], change: Change | None, threshold: float) -> t
                 "unknown",
                 f"The {label} run is truncated ({losses[0].code}). {losses[0].message}",
             )
-    ranks = {label: {t.rank for t in side.check.traces} for label, side in sides.items()}
-    for label, side in sides.items():
-        absent = next((f for f in side.check.findings if f.code == "rank-missing"), None)
-        # Profiling the same few ranks on both sides is a choice, not a loss.
-        if absent and (ranks["base"] != ranks["new"] or " in cycle " in absent.message):
-            return "unknown", f"The {label} run lacks ranks. {absent.message}"
+    if lacking := _lacking_ranks(sides):
+        return "unknown", lacking
     if change is None:
         label, side = min(sides.items(), key=lambda entry: len(entry[1].lengths))
         return "unknown", (
             f"Too few steps: the {label} run has {count(len(side.lengths), 'whole step')} after "
-            f"warm-up and compilation, and {FEWEST_STEPS} are needed. Record 20 or more."
+            f"warm-up and compilation, and {FEWEST_STEPS} are needed. "
+            + (
+                "Most of its steps compile."
+                if len(side.compiling) > len(side.lengths)
+                else "Record 20 or more."
+            )
         )
     limit = f"{threshold * 100:g}%"
     verdict = change.verdict(threshold)
+    base, new = (len(s.compiling) / (len(s.compiling) + len(s.lengths)) for s in sides.values())
+    if verdict == "pass" and new - base > _MOSTLY_COMPILING:
+        return "unknown", f"The new run compiles in {new:.0%} of its steps, which are left out."
     return verdict, {
         "regression": f"The whole interval is above {limit}.",
         "pass": f"The whole interval is below {limit}.",
         "unknown": f"Too noisy: the interval spans {limit}. Record more steps, on a quiet machine.",
     }[verdict]
+
+
+def _lacking_ranks(sides: dict[str, Side]) -> str | None:
+    """Profiling the same few ranks on both sides is a choice, and so is changing the job's size."""
+    held = {label: {(t.rank, t.cycle) for t in side.check.traces} for label, side in sides.items()}
+    ranks = {label: {rank for rank, _ in pairs} for label, pairs in held.items()}
+    for (label, side), other in zip(sides.items(), reversed(ranks.values()), strict=True):
+        own, traces = ranks[label], side.check.traces
+        is_whole_job = {trace.world_size for trace in traces} == {len(own)}
+        absent = {rank for rank in other - own if rank is not None}
+        if absent and not is_whole_job and len(own) + len(other) > 2:
+            return f"The {label} run lacks {numbered('rank', absent)}, which the other has."
+        if len(held[label]) < len(own) * len({cycle for _, cycle in held[label]}):
+            return f"The {label} run lacks a rank in one of its cycles."
+    return None
 
 
 def _contributions(before: Side, after: Side, change_ns: int) -> list[Contribution]:
@@ -140,7 +160,14 @@ def _contributions(before: Side, after: Side, change_ns: int) -> list[Contributi
     return sorted(found, key=lambda entry: (-abs(entry.change_ns), entry.kind, entry.name))
 
 
-def _notes(before: Side, after: Side) -> Iterator[str]:
+def _notes(before: Side, after: Side, verdict: str, threshold: float) -> Iterator[str]:
+    if (
+        verdict == "pass"
+        and (mean := np.mean(after.lengths) / np.mean(before.lengths) - 1) > threshold
+    ):
+        yield (
+            f"The mean step grew by {mean:.0%}, so some steps are much slower: see steps.outliers."
+        )
     if before.devices != after.devices:
         old, new = (listed(side.devices) or "no named device" for side in (before, after))
         yield f"The hardware differs: {old} against {new}."

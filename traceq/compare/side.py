@@ -52,19 +52,20 @@ def measure(dataset: Dataset, warmup: int | None) -> Side:
     if not kept:
         return side
 
+    # In a job, the others only wait for the rank with the most work of its own.
+    slowest = [
+        max(steps[key], key=lambda row: row["dur_ns"] - row["exposed_comm_ns"]) for key in kept
+    ]
     for part in PARTS:
-        means = [np.mean([row[f"{part}_ns"] for row in steps[key]]) for key in kept]
-        side.costs["part", part] = float(np.median(means))
+        side.costs["part", part] = float(np.median([row[f"{part}_ns"] for row in slowest]))
     # Ops and kernels name their step by number, so one that recurs is shared among its turns.
-    turns: dict[tuple[object, int], int] = defaultdict(int)
-    for key, rows in steps.items():
-        turns[key[:2]] += len(rows)
-    position = {key: index for index, key in enumerate(dict.fromkeys(key[:2] for key in kept))}
+    chosen = dict.fromkeys((row["trace"], row["step"]) for row in slowest)
+    position = {step: index for index, step in enumerate(chosen)}
     for kind, rows, column in (("op", ops, "self_ns"), ("kernel", kernels, "total_ns")):
         per_step: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(position)))
         for row in rows:
-            if (step := (run_of[row["trace"]], row["step"])) in position:
-                per_step[row["name"]][position[step]] += row[column] / turns[step]
+            if (step := (row["trace"], row["step"])) in position:
+                per_step[row["name"]][position[step]] += row[column] / repeats[step]
         side.costs |= {(kind, name): float(np.median(times)) for name, times in per_step.items()}
     return side
 

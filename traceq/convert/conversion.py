@@ -16,7 +16,7 @@ from traceq.formats.events import FLOW_PHASES, SPAN
 from traceq.formats.outline import NEVER
 from traceq.formats.reader import ReadOptions
 from traceq.integrity.examine import Assessment, Examined, examine
-from traceq.integrity.findings import ERROR
+from traceq.integrity.findings import ERROR, errors
 from traceq.integrity.job import judge_job
 from traceq.integrity.results import CheckResult
 from traceq.integrity.verdict import Expectations, judge
@@ -73,6 +73,7 @@ class _Conversion:
         self._traces: list[tuple[Input, Assessment]] = []
         self.stamp = stamp.Stamp()
         failures: list[TraceqError] = []
+        numbers: list[int] = []
         lost: list[list[tuple[int, int]]] = []
         for item in found.inputs:
             try:
@@ -84,12 +85,13 @@ class _Conversion:
                 self._traces.append((item, examined.assessment))
                 self.stamp.steps_are_sampled |= examined.outline.facts.steps_are_sampled
                 lost.append(self._inherit_losses(examined))
+            numbers += examined.markers.numbers()
             if len(found.inputs) == 1:
                 self._only = examined
             else:
                 examined.reader.close()
         if not self._traces:
-            raise failures[0] if failures else _no_such_steps(found.inputs[0], steps, self._only)
+            raise failures[0] if failures else _no_such_steps(found.inputs[0], steps, numbers)
 
         traces = [trace for _, trace in self._traces]
         inputs = judge_job(
@@ -97,6 +99,9 @@ class _Conversion:
         )
         self.result = Converted(inputs, failures)
         self.stamp.losses += [stamp.Loss("file-cut", str(error), "") for error in failures]
+        self.stamp.losses += [
+            stamp.Loss(f.code, f.message, f.remedy) for f in errors(inputs.findings)
+        ]
         self._describe(traces)
         self.stamp.lost = [
             (since - self._shift(trace), until if until == NEVER else until - self._shift(trace))
@@ -106,7 +111,9 @@ class _Conversion:
 
     def _inherit_losses(self, examined: Examined) -> list[tuple[int, int]]:
         window = self._steps and window_of(examined, self._steps)
-        spans = []
+        # Once it is cut out from among the others, a stub no longer looks like one.
+        judged = zip(examined.markers.markers, examined.assessment.steps, strict=True)
+        spans = [(marker.start, marker.end - 1) for marker, step in judged if not step.is_whole]
         for loss in examined.losses:
             outside = window and loss.spans and all(
                 since >= window[1] or until < window[0] for since, until in loss.spans
@@ -174,8 +181,7 @@ class _Conversion:
         return trace_json(header, runs)
 
 
-def _no_such_steps(item: Input, steps: StepRange | None, examined: Examined | None) -> TraceqError:
-    numbers = examined.markers.numbers() if examined else []
+def _no_such_steps(item: Input, steps: StepRange | None, numbers: list[int]) -> TraceqError:
     advice = (
         f"It has steps {min(numbers)} to {max(numbers)}."
         if numbers

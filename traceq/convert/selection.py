@@ -25,7 +25,10 @@ class StepRange:
         if not match:
             raise TraceqError(f"--steps {text} is not a range. Write FIRST:LAST, such as 10:12.")
         ends = (match[3], match[3]) if match[3] else (match[1], match[2])
-        return cls(*(int(end) if end else None for end in ends))
+        first, last = (int(end) if end else None for end in ends)
+        if first is not None and last is not None and first > last:
+            raise TraceqError(f"--steps {text} runs backwards. Write {last}:{first}.")
+        return cls(first, last)
 
     def __contains__(self, step: int) -> bool:
         return (self.first is None or step >= self.first) and (

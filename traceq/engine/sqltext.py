@@ -34,6 +34,10 @@ def words(sql: str) -> list[str]:
     return [match[0].strip('"').lower() for match in found]
 
 
+def parameters(sql: str) -> list[str]:
+    return [match[1][1:] for match in _TOKEN.finditer(sql) if (match[1] or "").startswith("$")]
+
+
 def substitute(sql: str, replace: Callable[[str], str]) -> str:
     """Rewrite each name and `$parameter` that is outside comments and strings."""
     return _TOKEN.sub(lambda match: replace(match[1]) if match[1] else match[0], sql)

@@ -10,13 +10,24 @@ from traceq.errors import BadInput
 from traceq.formats import kineto, stamp
 from traceq.formats.begin_end import Pairing
 from traceq.formats.categories import wants_hints
-from traceq.formats.events import SPAN, ArgNames, Batch, Event, Hints, as_integer, decode_args
+from traceq.formats.events import (
+    FLOW_PHASES,
+    INSTANT_PHASES,
+    SPAN,
+    ArgNames,
+    Batch,
+    Event,
+    Hints,
+    as_integer,
+    decode_args,
+)
 from traceq.formats.json_events import NO_TIME, Run, RunDecoder, keep_args
 from traceq.formats.json_stream import EventStream
 from traceq.formats.reader import Facts, Reader, ReadOptions
 from traceq.sources.source import Source
 
 _HINTS = msgspec.json.Decoder(Hints, float_hook=float)
+_PHASES_WITH_A_TABLE = INSTANT_PHASES | FLOW_PHASES | frozenset("XBECben")
 _PLAIN, _HINTED, _NO_EVENT, _BEGIN_OR_END = range(4)
 
 
@@ -74,7 +85,7 @@ class ChromeReader(Reader):
 
     def _treatment_of_new_kind(self, first: Event) -> int:
         kind = self.kinds.kinds[len(self._treatments)]
-        if kind.phase in ("M", ""):
+        if kind.phase not in _PHASES_WITH_A_TABLE:
             return _NO_EVENT
         if kind.phase in ("B", "E"):
             return _BEGIN_OR_END
@@ -103,7 +114,9 @@ def _note_non_event(event: Event, facts: Facts) -> None:
         else:
             event.args = event.args.copy()
             facts.display_hints.append(event)
-    elif event.ph:
+    elif event.ph in _PHASES_WITH_A_TABLE:
         facts.skip("no usable timestamp")
+    elif event.ph:
+        facts.skip(f"phase `{event.ph[:8]}`, which Perfetto does not import")
     elif event.name or as_integer(event.pid) is not None:
         facts.skip("no phase (`ph`)")

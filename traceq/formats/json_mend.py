@@ -22,6 +22,7 @@ _AFTER_MEMBER = _NEXT_KEY + b"|" + _CLOSER % rb"\}"
 _AFTER_ITEM = rb"""\s*,\s*["\[{\w-]|""" + _CLOSER % rb"\]"
 _EVENT_KEY = rb'\s*,\s*"(?:pid|tid|ts|dur|ph|cat|args)"\s*:'
 _NEXT_EVENT = re.compile(rb'\}\s*,\s*\{\s*"(?:ph|name|cat|args|pid)"\s*:|\{\s*"ph"\s*:|\0\0')
+_SPLICE = re.compile(rb'\n *(?:"[\w ]+" *:|[,}])')
 _VALID_ESCAPES = re.compile(r'(?:[^\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*')
 
 
@@ -47,9 +48,11 @@ _EVENT_NAME = _Context(_EVENT_KEY + rb"|\s*\}\s*(?:,\s*\{|\]\s*(?:[,}]|\Z))")
 
 
 class Mender:
-    def __init__(self, data: bytes, position: int = 0) -> None:
-        self._data = data
-        self.position = position
+    """Given a position, it mends the event there; otherwise a whole header."""
+
+    def __init__(self, data: bytes, position: int | None = None) -> None:
+        self._data, self._is_event = data, position is not None
+        self.position = position or 0
         self.repairs: Counter[str] = Counter()
 
     def object(self, depth: int = 0) -> bytes:
@@ -143,6 +146,9 @@ class Mender:
 
     def _refuse_next_event(self, end: int) -> None:
         if _NEXT_EVENT.search(self._data, self.position, end):
+            raise Unmendable
+        # Kineto removes newlines from names, so text that runs into a new line's key is a splice.
+        if self._is_event and _SPLICE.search(self._data, self.position, end):
             raise Unmendable
 
     def _text(self, content: bytes) -> bytes:

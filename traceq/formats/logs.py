@@ -21,34 +21,35 @@ class LogReader(Reader):
 
 
 def _events(lines: Iterable[Line], wanted: ArgNames) -> Iterator[Timed]:
-    last_step: Line | None = None
-    last_timed: Line | None = None
-    stride = 1
+    # Each step line, with the time of the last line before it that has one.
+    step_lines: list[tuple[Line, int]] = []
+    latest: int | None = None
     for line in lines:
         rank = line.local_rank if line.rank is None else line.rank
-        args = {"line": line.number, "rank": rank, "is_timed": line.is_timed}
-        yield (
-            Event(SPAN, "log", line.text, 0, "lines", args=encode_args(args, wanted)),
-            line.ts,
-            0,
-            None,
-        )
-        if line.step is not None and not (last_step and _is_echo(last_step, line)):
-            since = last_timed.ts if last_timed else 0
-            if last_step and last_step.step is not None and line.step > last_step.step:
-                since, stride = last_step.ts, line.step - last_step.step
-            elif last_step is None:
-                stride = max(line.step, 1) if line.step <= 1000 else 1
-            # Most steps have no line, so this one stands for the mean since the line before.
-            dur = line.step_ns or max(line.ts - since, 0) // stride
-            yield Event(SPAN, ANNOTATION, "step line", 0, "steps"), line.ts - dur, dur, line.step
-            last_step = line
-        last_timed = line if line.is_timed else last_timed
-    if last_timed is None and last_step is None:
+        args = encode_args({"line": line.number, "rank": rank, "is_timed": line.is_timed}, wanted)
+        yield Event(SPAN, "log", line.text, 0, "lines", args=args), line.ts, 0, None
+        if line.step is not None and not (step_lines and _is_echo(step_lines[-1][0], line)):
+            step_lines.append((line, latest or 0))
+        latest = line.ts if line.is_timed else latest
+    if latest is None and not step_lines:
         raise BadInput(
             "this is not a trace, nor a log with timestamps or steps that traceq knows. For a log, "
             "describe its step lines with --step-regex."
         )
+    yield from _steps(step_lines)
+
+
+def _steps(step_lines: list[tuple[Line, int]]) -> Iterator[Timed]:
+    """Most steps have no line, so each line stands for the mean step since the one before."""
+    numbers = [line.step or 0 for line, _ in step_lines]
+    for at, (line, since) in enumerate(step_lines):
+        if at and numbers[at] > numbers[at - 1]:
+            since, steps = step_lines[at - 1][0].ts, numbers[at] - numbers[at - 1]
+        else:  # At a start or a restart, assume the interval of the lines that follow.
+            interval = numbers[at + 1] - numbers[at] if at + 1 < len(numbers) else 1
+            steps = max(min(interval, numbers[at]), 1)
+        dur = line.step_ns or max(line.ts - since, 0) // steps
+        yield Event(SPAN, ANNOTATION, "step line", 0, "steps"), line.ts - dur, dur, line.step
 
 
 def _is_echo(earlier: Line, line: Line) -> bool:

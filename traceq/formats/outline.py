@@ -86,7 +86,7 @@ class Outline:
         """Unix time of the file's time 0, if known."""
         if self.facts.stamp:
             return self.facts.stamp.origin_ns
-        return 0 if self.first_ns > _YEAR_2001_NS else self.facts.base_ns
+        return 0 if self.last_ns > _YEAR_2001_NS else self.facts.base_ns
 
 
 def scan(reader: Reader) -> Outline:

@@ -39,7 +39,8 @@ def diagnose(rings: dict[int, Ring], expect_ranks: int | None, unreadable: set[i
             opinion.findings += _mismatch_findings(mismatch, rings)
         first = mismatches[0]
         opinion.culprits = {rank for code in first.codes for rank in first.minority(code)}
-    elif waits := find_waits(rings, world):
+    # A mismatch that NCCL completed is a fault, but not what the job now hangs on.
+    if all(mismatch.is_settled for mismatch in mismatches) and (waits := find_waits(rings, world)):
         _explain_waits(waits, rings, opinion, some_are_missing=bool(world - rings.keys()))
     _explain_the_rest(rings, world - rings.keys(), unreadable, opinion)
     opinion.is_healthy = not opinion.findings
@@ -75,7 +76,13 @@ def _explain_waits(
     if some_are_missing and free <= ranks_in_state(rings, PENDING):
         return  # They are stuck themselves, most likely on a rank that left no dump.
     opinion.culprits = free or outnumbered(waits)
-    if free:
+    if free and free <= ranks_in_state(rings, PENDING):
+        opinion.culprits = set()
+        message = (
+            f"{numbered('rank', free).capitalize()} never arrived, but is itself waiting, perhaps "
+            "for a rank that left no dump. Give the job's size with --expect-ranks."
+        )
+    elif free:
         message = f"{numbered('rank', free).capitalize()} never arrived."
     else:
         message = "The ranks wait for each other: they call their groups in different orders."
@@ -125,6 +132,9 @@ def _explain_the_rest(
             f"{numbered('rank', timed_out or pending)} "
             f"one {'timed out' if timed_out else 'had not finished'}."
         )
+        stuck = pending | timed_out
+        if set() < (behind := {rank for rank in stuck if not rings[rank].has_started}) < stuck:
+            message += f" The GPU had not started it on {numbered('rank', behind)}: look there."
         remedy = "Suspect the network or a stuck GPU. Run again with:\n  export NCCL_DEBUG=INFO"
         code = "collective-timeout" if timed_out else "collective-pending"
         opinion.findings.append(finding(code, message, remedy))

@@ -59,10 +59,11 @@ def hang(
 
     problems = [str(error) for _, error in by_type[TraceqError]]
     problems += [f"{path}: {damage.what}." for path, damage in found.cut_archives.items()]
-    opinions = []
+    opinions: list[Opinion] = []
     if by_type[Ring]:
         rings, clashes = _rings_by_rank(by_type[Ring])
         problems += clashes
+        opinions += [Opinion(is_healthy=False)] if clashes else []
         failed = [item for item, _ in by_type[TraceqError] if item.format == sniff.FLIGHT]
         unreadable = {rank for item in failed if (rank := _rank(item)) is not None}
         opinions += [collectives.diagnose(rings, expected.ranks, unreadable)] if rings else []
@@ -71,11 +72,13 @@ def hang(
     if by_type[Assessment]:
         opinions.append(_from_uftrace([trace for _, trace in by_type[Assessment]]))
     if logs := by_type[log_evidence.LogSummary]:
-        opinions.append(log_evidence.diagnose([(_rank(item), log) for item, log in logs]))
+        opinions.append(
+            log_evidence.diagnose([(_rank(item), log) for item, log in logs], expected.ranks)
+        )
     if empty := [item.source.name for item, _ in by_type[_NoSamples]]:
         message = f"Nothing was recorded of the main thread in {printable(listed(empty))}."
         opinions.append(Opinion([finding("recording-empty", message, PY_SPY_IDLE)]))
-    if not opinions:
+    if not any(opinion.summary or opinion.findings for opinion in opinions):
         raise UnreadableError(
             problems[0]
             if problems
@@ -132,11 +135,9 @@ def _rings_by_rank(found: list[tuple[Input, Ring]]) -> tuple[dict[int, Ring], li
             problems.append(
                 f"{item.source.path}: a dump does not say its rank, so end its name in the number."
             )
-        elif rings.setdefault(rank, ring) is not ring and _extent(rings[rank]) != _extent(ring):
-            problems.append(
-                f"{item.source.path}: a second, different dump of rank {rank}. Give one job's "
-                "dumps at a time."
-            )
+        elif _extent(rings.setdefault(rank, ring)) != _extent(ring):
+            older, rings[rank] = sorted((rings[rank], ring), key=lambda each: _extent(each)[-1:])
+            problems.append(f"{older.source.path}: there is a later dump of rank {rank}.")
     return rings, problems
 
 

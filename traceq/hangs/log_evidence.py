@@ -10,10 +10,22 @@ from traceq.hangs.stacks import Who, name_of
 from traceq.integrity.findings import finding
 from traceq.words import count, duration, printable, shorten
 
-_TIMEOUT = re.compile(
-    r"Watchdog caught collective operation timeout.*|Timed out waiting \d+ms for \w+ operation.*"
+_ALARMS = {
+    "collective-timeout": re.compile(
+        r"Watchdog caught collective operation timeout.*|Timed out waiting "
+        r"\d+ms for \w+ operation.*"
+    ),
+    "step-stalled": re.compile(r"Watchdog triggered.*"),
+    # Not any traceback: many are caught, and most ranks print one when another dies.
+    "rank-crashed": re.compile(
+        r"Fatal Python error.*|OutOfMemoryError.*|RESOURCE_EXHAUSTED.*|CUDA error: .*"
+    ),
+}
+_WHERE_IT_IS = "Flight Recorder dumps or py-spy stacks from every rank would show where it is."
+_MOST_RANKS = 1 << 20
+_STARTED = re.compile(
+    r" as rank \d|loading train data|begin training epoch|Running training|Training starts at"
 )
-_STALL = re.compile(r"Watchdog triggered.*")
 _FINISHED = re.compile(
     r"done training in|Training completed|'train_runtime'|`Trainer\.fit` stopped"
     r"|\[after training is done\]|Reached max_step"
@@ -25,8 +37,8 @@ class Voice:
     """The lines of one process."""
 
     last_step: int | None = None
-    timeout: str | None = None
-    stall: str | None = None
+    # The first line of each kind since its last step, by finding code.
+    alarms: dict[str, str] = field(default_factory=dict)
     rank: int | None = None
 
 
@@ -51,12 +63,11 @@ def summarise(log: Log, name: str) -> LogSummary:
         voice.rank = voice.rank if line.rank is None else line.rank
         if line.step is not None:
             # It went on, so what came before was survived.
-            voice.last_step, voice.timeout, voice.stall = line.step, None, None
-            summary.finished = False
-        elif timeout := _TIMEOUT.search(line.text):
-            voice.timeout = voice.timeout or timeout[0]
-        elif stall := _STALL.search(line.text):
-            voice.stall = voice.stall or stall[0]
+            voice.last_step, voice.alarms = line.step, {}
+        for code, pattern in _ALARMS.items():
+            if alarm := pattern.search(line.text):
+                voice.alarms.setdefault(code, alarm[0])
+        summary.finished &= line.step is None and not _STARTED.search(line.text)
         summary.finished |= bool(_FINISHED.search(line.text))
         if line.is_timed and (latest is None or line.ts >= latest[0]):
             if latest:
@@ -65,7 +76,7 @@ def summarise(log: Log, name: str) -> LogSummary:
     return summary
 
 
-def diagnose(logs: list[tuple[int | None, LogSummary]]) -> Opinion:
+def diagnose(logs: list[tuple[int | None, LogSummary]], expect_ranks: int | None) -> Opinion:
     """Each log comes with the rank in its file's name."""
     voices = _by_rank(logs)
     steps = {who: voice.last_step for who, voice in voices.items() if voice.last_step is not None}
@@ -74,41 +85,54 @@ def diagnose(logs: list[tuple[int | None, LogSummary]]) -> Opinion:
     opinion = Opinion(summary=f"Logs: {count(len(logs), 'file')}; {progress}.")
     behind = [who for who, step in steps.items() if step != furthest]
     lag = f" Behind it: {name_of(behind)}, at step {min(steps.values())}." if behind else ""
-    timed_out = [who for who, voice in voices.items() if voice.timeout]
-    stalled = [who for who, voice in voices.items() if voice.stall]
-    remedy = "Flight Recorder dumps or py-spy stacks from every rank would show where it is."
 
-    if timed_out or stalled:
-        first = voices[(timed_out or stalled)[0]]
-        quoted = shorten(printable(first.timeout or first.stall or ""), 200)
-        message = f"{name_of(timed_out or stalled)} logged “{quoted}”, and {progress}.{lag}"
-        suspects = behind
-        silent = [
-            who for who, voice in voices.items() if not voice.timeout and _took_part(who, voice)
+    for code in ("rank-crashed", "collective-timeout", "step-stalled"):
+        # A rank that timed out crashes afterwards, as a victim.
+        loud = [
+            who
+            for who, voice in voices.items()
+            if code in voice.alarms and (code != "rank-crashed" or len(voice.alarms) == 1)
         ]
-        if timed_out and not behind and 0 < len(silent) <= len(timed_out):
-            suspects = silent
-            message += f" There is no timeout from {name_of(silent)}, which probably never arrived."
+        if not loud:
+            continue
+        quoted = shorten(printable(voices[loud[0]].alarms[code]), 200)
+        message = f"{name_of(loud)} logged “{quoted}”, and {progress}.{lag}"
+        suspects, remedy = behind, _WHERE_IT_IS
+        if code == "rank-crashed":
+            is_everyone = len(loud) > 1 and set(loud) >= _members(voices, expect_ranks)
+            suspects, remedy = [] if is_everyone else loud, "Read that log from there on."
+        elif code == "collective-timeout":
+            silent = sorted(_members(voices, expect_ranks) - set(loud), key=str)
+            suspects = silent if len(silent) <= len(loud) else [w for w in behind if w in silent]
+            if suspects:
+                message += (
+                    f" There is no timeout from {name_of(suspects)}, which probably never arrived."
+                )
         opinion.culprits = {who for who in suspects if isinstance(who, int)}
-        code = "collective-timeout" if timed_out else "step-stalled"
         opinion.findings.append(finding(code, message, remedy, ranks=sorted(opinion.culprits)))
-    elif any(summary.finished for _, summary in logs) and not behind:
+        return opinion
+
+    if any(summary.finished for _, summary in logs) and not behind:
         opinion.is_healthy = True
         opinion.summary += " Training ran to its end."
-    else:
-        gap, line = max(summary.silence for _, summary in logs)
-        message = f"The logs show neither a timeout nor the end of training; {progress}.{lag}"
-        if gap:
-            message += (
-                f" The longest silence, {duration(gap)}, follows “{shorten(printable(line), 160)}”."
-            )
-        remedy = "If the log has been silent for much longer than that, it is a hang. " + remedy
-        opinion.findings.append(finding("log-inconclusive", message, remedy))
+        return opinion
+    gap, line = max(summary.silence for _, summary in logs)
+    message = f"The logs show neither a timeout nor the end of training; {progress}.{lag}"
+    if gap:
+        message += (
+            f" The longest silence, {duration(gap)}, follows “{shorten(printable(line), 160)}”."
+        )
+    remedy = f"If the log has been silent for much longer than that, it is a hang. {_WHERE_IT_IS}"
+    opinion.findings.append(finding("log-inconclusive", message, remedy))
     return opinion
 
 
-def _took_part(who: Who, voice: Voice) -> bool:
-    return isinstance(who, int) or voice.last_step is not None
+def _members(voices: dict[Who, Voice], expect_ranks: int | None) -> set[Who]:
+    """Every rank, also those that said nothing. Lines without a prefix are no rank of their own."""
+    ranks = [who for who in voices if isinstance(who, int)]
+    if ranks:
+        return {*ranks, *range(min(expect_ranks or max(ranks), _MOST_RANKS))}
+    return {who for who, voice in voices.items() if voice.last_step is not None}
 
 
 def _by_rank(logs: list[tuple[int | None, LogSummary]]) -> dict[Who, Voice]:
@@ -128,10 +152,7 @@ def _by_rank(logs: list[tuple[int | None, LogSummary]]) -> dict[Who, Voice]:
             elif kind == "local":
                 who = f"{summary.name} (local rank {number})"
             merged = voices.setdefault(who, voice)
-            merged.timeout, merged.stall = (
-                merged.timeout or voice.timeout,
-                merged.stall or voice.stall,
-            )
+            merged.alarms = voice.alarms | merged.alarms
             if voice.last_step is not None:
                 merged.last_step = max(merged.last_step or 0, voice.last_step)
     return voices

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from traceq.formats.flight import Group
-from traceq.hangs.ring import Call, Ring
+from traceq.hangs.ring import SETTLED, Call, Ring
 
 _ASPECTS = {"op-mismatch": "op", "shape-mismatch": "shapes", "dtype-mismatch": "dtypes"}
 _FREE = -1
@@ -18,6 +18,7 @@ class Mismatch:
     seq: int
     codes: list[str]
     created: int
+    is_settled: bool
     # Each rank's call, and that call's position in its dump.
     calls: dict[int, tuple[Call, int]]
 
@@ -66,12 +67,13 @@ def _first_in(
         return None
     row = int(differs.any(axis=1).argmax())
     codes = [code for code, is_so in zip(_ASPECTS, differs[row], strict=True) if is_so]
-    calls, created = {}, []
+    calls, created, states = {}, [], set()
     for rank, _ in members:
         series = rings[rank].series[group]
         if (at := series.find(seqs[row])) is not None:
             calls[rank] = rings[rank].calls[series.call[at]], int(series.entry[at])
             created.append(int(series.created[at]))
+            states.add(int(series.state[at]))
     # Different ops have different tensors as a matter of course.
     codes = codes[:1] if codes[0] == "op-mismatch" else codes
-    return Mismatch(group, int(seqs[row]), codes, min(created), calls)
+    return Mismatch(group, int(seqs[row]), codes, min(created), states == {SETTLED}, calls)

@@ -63,10 +63,12 @@ class Ring:
     is_partial: bool
     enqueued: int | None
     lacks_dtypes: bool
+    # Whether the GPU began an operation that it has not finished. Few dumps record that.
+    has_started: bool
     calls: list[Call] = field(default_factory=list)
     series: dict[Group, Series] = field(default_factory=dict)
     pairs: Counter[Pair] = field(default_factory=Counter)
-    pending_pairs: set[Pair] = field(default_factory=set)
+    pending_pairs: dict[Pair, int] = field(default_factory=dict)
 
 
 def reduce_dump(source: Source, dump: Dump) -> Ring:
@@ -77,6 +79,7 @@ def reduce_dump(source: Source, dump: Dump) -> Ring:
         len(entries),
         is_partial=entries[0].record_id > 0 if entries else (dump.enqueued or 0) > 0,
         enqueued=dump.enqueued,
+        has_started=any(entry.state == "started" for entry in entries),
         lacks_dtypes=any(entry.input_dtypes is None for entry in entries),
     )
     by_group: dict[Group, list[int]] = defaultdict(list)
@@ -137,7 +140,7 @@ def _note_pairs(ring: Ring, group: Group, batch: list[Entry]) -> None:
             pair = (group, match[1], int(match[2]), int(match[3]))
             ring.pairs[pair] += 1
             if _state(batch[-1]) in (PENDING, TIMED_OUT):
-                ring.pending_pairs.add(pair)
+                ring.pending_pairs[pair] = _state(batch[-1])
 
 
 def _call(batch: list[Entry]) -> Call:
@@ -147,6 +150,12 @@ def _call(batch: list[Entry]) -> Call:
     # Off the root, gloo's scatter has only an output. NCCL records it as the input.
     if entry.op == "scatter" and entry.is_gloo:
         return _described(entry.op, entry.output_sizes, entry.output_dtypes)
+    if entry.op.endswith("_base"):  # The output's size is a choice of its own.
+        sizes = entry.input_sizes + entry.output_sizes
+        call = _described(entry.op, entry.input_sizes, entry.input_dtypes)
+        return call._replace(
+            shapes=sizes, text=f"{call.text} into {list(map(list, entry.output_sizes))}"
+        )
     return _described(entry.op, entry.input_sizes, entry.input_dtypes)
 
 

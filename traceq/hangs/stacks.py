@@ -41,6 +41,14 @@ class Position:
     def waits_for_loader(self) -> bool:
         return any(frame.name.endswith("_try_get_data") for frame in self.stack)
 
+    @property
+    def is_loading(self) -> bool:
+        return any(frame.file.endswith("dataloader.py") for frame in self.stack)
+
+    @property
+    def is_in_backward(self) -> bool:
+        return self.waits_in is not None and self.waits_in.name.endswith("backward")
+
     def key(self) -> tuple[object, ...]:
         waits_in = self.waits_in
         upto = self.stack.index(waits_in) + 1 if waits_in else len(self.stack)
@@ -150,12 +158,16 @@ def diagnose(positions: dict[Who, Position], show_locals: bool) -> Opinion:
 
 def _odd_ones(groups: list[list[Who]], positions: dict[Who, Position]) -> list[Who]:
     waiting = [who for who, at in positions.items() if at.waits_in and at.is_stuck]
-    if 0 < len(waiting) < len(positions):
-        # However many they are, those who are not waiting are being waited for.
-        return [who for who, at in positions.items() if not at.waits_in]
-    most = groups[0]
+    others = [who for who, at in positions.items() if not at.waits_in]
+    # Elsewhere may itself be a wait, as in loss.item(), unless most ranks wait or it is a loader.
+    loading = all(positions[who].is_loading for who in others)
+    if waiting and others and (len(waiting) >= len(others) or loading):
+        return others
+    most, *rest = groups
     if 2 * len(most) > len(positions) and all(positions[who].is_stuck for who in most):
-        return [who for group in groups[1:] for who in group]
+        odd = [who for group in rest for who in group]
+        # A rank that is a little ahead, in its backward pass, is no outlier.
+        return [who for who in odd if not positions[who].is_in_backward]
     return []
 
 

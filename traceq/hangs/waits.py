@@ -88,7 +88,7 @@ def ranks_in_state(rings: dict[int, Ring], state: int) -> set[int]:
         rank
         for rank, ring in rings.items()
         if any((series.state == state).any() for series in ring.series.values())
-        or (state == PENDING and ring.pending_pairs)
+        or state in ring.pending_pairs.values()
     }
 
 

@@ -114,6 +114,7 @@ class _Examiner:
         notes = partial(_notes, item.siblings)
         losses = find_losses(Scene(item.source, item.format, outline, markers, siblings, notes))
         lost = [span for loss in losses for span in loss.spans]
+        lost += outline.facts.stamp.lost if outline.facts.stamp else []
         facts, base = outline.facts, outline.base_ns
         python = outline.count(lambda kind: kind.category == categories.PYTHON)
         assessment = Assessment(

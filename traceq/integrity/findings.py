@@ -33,6 +33,7 @@ SEVERITY = {
     "stack-outlier": ERROR,
     "collective-timeout": ERROR,
     "step-stalled": ERROR,
+    "rank-crashed": ERROR,
     "collective-pending": WARNING,
     "dtypes-not-recorded": WARNING,
     "recording-empty": WARNING,

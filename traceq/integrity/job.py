@@ -39,8 +39,14 @@ def _cut_archives(found: Discovery) -> Iterator[Finding]:
 def cycles(traces: Sequence[TraceResult]) -> list[int]:
     """Number each rank's traces in time order, lined up with the rank that has the most."""
     by_rank: dict[int | None, list[int]] = defaultdict(list)
-    for index, trace in enumerate(traces):
-        by_rank[trace.rank].append(index)
+    # An unzipped copy beside the original is no further cycle.
+    originals: dict[object, int] = {}
+    original_of = [
+        originals.setdefault((t.rank, t.origin_ns or t.path, t.slices, t.duration_ns), index)
+        for index, t in enumerate(traces)
+    ]
+    for index in originals.values():
+        by_rank[traces[index].rank].append(index)
     by_rank.pop(None, None)
     for indexes in by_rank.values():
         if all(traces[index].origin_ns is not None for index in indexes):
@@ -53,7 +59,7 @@ def cycles(traces: Sequence[TraceResult]) -> list[int]:
             lined_up = list(range(len(indexes)))
         for index, cycle in zip(indexes, lined_up, strict=True):
             numbers[index] = cycle
-    return numbers
+    return [numbers[index] for index in original_of]
 
 
 def _nearest(trace: TraceResult, references: list[TraceResult]) -> int:
@@ -68,14 +74,16 @@ def _nearest(trace: TraceResult, references: list[TraceResult]) -> int:
 def _rank_missing(
     traces: list[TraceResult], expected: int | None, listed_a_directory: bool, where: str
 ) -> Iterator[Finding]:
-    wanted = expected or listed_a_directory * max(trace.world_size or 0 for trace in traces)
+    world_size = max(trace.world_size or 0 for trace in traces)
+    wanted = expected or listed_a_directory * world_size
     ranks = {trace.rank for trace in traces if trace.rank is not None}
-    unranked = sum(trace.rank is None for trace in traces)
+    # Where the ranks' traces name their job, one that does not is no part of it.
+    unranked = sum(t.rank is None and (not world_size or not t.slices) for t in traces)
     if len(ranks) + unranked >= wanted:
         return
     message = f"Only {len(ranks) + unranked:,} of {count(wanted, 'rank')} left a trace{where}."
     missing = []
-    if not unranked and max(ranks) < wanted <= _MOST_RANKS:
+    if not unranked and max(ranks, default=0) < wanted <= _MOST_RANKS:
         missing = sorted(set(range(wanted)) - ranks)
         message += f" Missing: {numbered('rank', missing)}."
     remedy = (

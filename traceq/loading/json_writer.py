@@ -6,8 +6,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from traceq.formats.events import NO_ARGS, NO_DUR, SPAN, UNFINISHED, Event, decode_args, encode_args
+from traceq.formats.events import (
+    NO_ARGS,
+    NO_DUR,
+    SPAN,
+    UNFINISHED,
+    Column,
+    Event,
+    decode_args,
+    encode_args,
+)
 from traceq.loading.escapes import without_final_backslashes
 from traceq.loading.layout import Layout, Placed
 
@@ -50,8 +60,7 @@ def events_json(layout: Layout, batches: Iterable[Placed]) -> Iterator[bytes]:
     categories = [kind.category for kind in kinds]
     pids, tids = [lane.pid for lane in layout.lanes], [lane.tid for lane in layout.lanes]
     for placed in batches:
-        # The shortest digits of these doubles are the exact decimals, for 100 days of trace.
-        ts, dur = (placed.ts / 1000).tolist(), (placed.dur.clip(0) / 1000).tolist()
+        ts, dur = _microseconds(placed.ts), _microseconds(placed.dur.clip(0))
         columns = placed.kind.tolist(), placed.lane.tolist(), ts, dur
         for event, kind, lane, start, length in zip(placed.events, *columns, strict=True):
             event.ts, event.dur = start, length
@@ -63,6 +72,12 @@ def events_json(layout: Layout, batches: Iterable[Placed]) -> Iterator[bytes]:
             for event in placed.events:
                 _tame_args(event)
         yield _encode(placed.events)[1:-1]
+
+
+def _microseconds(ns: Column) -> list[float]:
+    """Their shortest digits are the exact decimals for 100 days, and whole numbers for ever."""
+    doubles: list[float] = np.where(ns < 1 << 53, ns / 1000, ns // 1000 + ns % 1000 / 1000).tolist()
+    return doubles
 
 
 def _has_hazard(text: bytes) -> bool:

@@ -20,7 +20,7 @@ from traceq.loading.layout import Layout
 from traceq.loading.replay import Replay, can_replay
 from traceq.words import listed
 
-_SLICE_PHASES = INSTANT_PHASES | {SPAN, "b", "n", "S"}
+_SLICE_PHASES = INSTANT_PHASES | {SPAN, "b", "n"}
 # A million PyTorch events with shapes take 0.9 GB of the 32-bit engine's 4 GiB; without args, 0.3.
 _NARROW_EVENTS_WITH_ARGS = 4_000_000
 _NARROW_EVENTS = 11_000_000
@@ -115,18 +115,14 @@ def _keep_the_files_times(assessment: Assessment) -> None:
 def _compare_counts(engine: Engine, examined: Examined) -> None:
     outline = examined.outline
     counted = zip(outline.kinds, outline.events_of_kind.tolist(), strict=False)
-    by_phase: dict[str, int] = {}
-    for kind, events in counted:
-        by_phase[kind.phase] = by_phase.get(kind.phase, 0) + events
-    # Legacy async events become slices in some versions of Perfetto only.
-    read = sum(by_phase.get(phase, 0) for phase in _SLICE_PHASES - {"S"})
+    read = sum(events for kind, events in counted if kind.phase in _SLICE_PHASES)
     ((loaded,),) = engine.query("SELECT count(*) FROM slice").rows
-    if read <= loaded <= read + by_phase.get("S", 0):
+    if read == loaded:
         return
     stats = engine.query("SELECT name FROM stats WHERE value > 0 AND severity != 'info'")
     reasons = f" Perfetto counted {listed(stats.column('name'))}." if stats.rows else ""
     message = f"The file has {read:,} spans and instants, but SQL has {loaded:,} slices.{reasons}"
-    remedy = "This is a fault in traceq or the engine, not in the trace. Try another --engine."
+    remedy = "The engine refused some events. Look for malformed ones, or try another --engine."
     mismatch = finding("load-mismatch", message, remedy, read=read, loaded=loaded)
     examined.assessment.findings.append(mismatch)
 

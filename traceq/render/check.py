@@ -13,9 +13,8 @@ _MOST_GROUPS = 12
 
 
 def as_text(result: CheckResult) -> str:
-    if len(result.traces) == 1:
-        trace = result.traces[0]
-        lines = list(trace_lines(trace, result.verdict))
+    if [trace.verdict for trace in result.traces] == [result.verdict]:
+        lines = list(trace_lines(result.traces[0]))
     else:
         lines = list(_job_lines(result))
     for entry in result.findings:
@@ -25,11 +24,11 @@ def as_text(result: CheckResult) -> str:
     return "\n".join(lines)
 
 
-def trace_lines(trace: TraceResult, verdict: str | None = None) -> Iterator[str]:
+def trace_lines(trace: TraceResult) -> Iterator[str]:
     if trace.verdict == UNREADABLE:
         yield printable(trace.findings[0].message)
         return
-    yield f"{printable(trace.path)}: {_loud(verdict or trace.verdict)}"
+    yield f"{printable(trace.path)}: {_loud(trace.verdict)}"
     yield from paragraphs(summary(trace), "  ")
     for entry in trace.findings:
         if entry.severity == ERROR:
@@ -110,11 +109,12 @@ def _state(trace: TraceResult) -> str:
 
 
 def who(traces: list[TraceResult]) -> str:
-    ranks = [trace.rank for trace in traces if trace.rank is not None]
-    if len(ranks) < len(traces):
-        return listed((printable(shorten(trace.path[::-1], 50)[::-1]) for trace in traces), 3)
-    cycles = {trace.cycle for trace in traces}
-    return numbered("rank", ranks) + ("" if cycles == {0} else f" ({numbered('cycle', cycles)})")
+    names = [printable(shorten(t.path[::-1], 50)[::-1]) for t in traces if t.rank is None]
+    if ranks := [trace.rank for trace in traces if trace.rank is not None]:
+        cycles = {trace.cycle for trace in traces}
+        when = "" if cycles == {0} else f" ({numbered('cycle', cycles)})"
+        names.insert(0, numbered("rank", ranks) + when)
+    return listed(names, 3)
 
 
 def caveats(result: CheckResult) -> Iterator[str]:
@@ -128,7 +128,8 @@ def caveats(result: CheckResult) -> Iterator[str]:
         )
     for trace in damaged if len(damaged) <= 3 else ():
         first = errors(trace.findings)[0]
-        yield f"{trace.path} is truncated ({first.code}). {first.message} `traceq check` says more."
+        more = first.remedy if first.code == "load-mismatch" else "`traceq check` says more."
+        yield f"{trace.path} is truncated ({first.code}). {first.message} {more}"
     for trace in result.traces[:3]:
         yield from (
             f"{trace.path}: {f.message}" for f in trace.findings if f.code == "events-skipped"

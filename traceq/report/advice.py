@@ -6,7 +6,8 @@ from typing import Any
 from traceq.table import Table
 from traceq.words import printable, shorten
 
-_MOST = 5
+_FEWEST, _MOST = 3, 5
+_WORTHWHILE_SHARE = 0.02
 _WORDS = {
     "input": (
         "The input pipeline keeps the step waiting",
@@ -26,7 +27,7 @@ _WORDS = {
     ),
     "sync": (
         "Synchronising with the host drains the device's queue",
-        "Move .item(), .cpu() and the printing of tensors out of the step.",
+        "Keep values on the device: no .item(), .cpu(), np.asarray or printing inside the step.",
     ),
     "recompiles": (
         "Code is compiled again after warm-up",
@@ -36,8 +37,8 @@ _WORDS = {
         "Time passes outside any op",
         "It is Python code, or a wait. Python stacks in the trace show which.",
     ),
-    "kernel": ("One kernel takes a large share", ""),
-    "op": ("One op takes a large share", ""),
+    "kernel": ("One of the heaviest kernels", ""),
+    "op": ("One of the heaviest ops", ""),
     "straggler": (
         "The others wait for {}",
         "It comes last to the collectives. Look at its input, its host and its device.",
@@ -63,8 +64,10 @@ def advise(problems: Table | None, stragglers: Table | None) -> list[Advice]:
         for row in (stragglers.records() if stragglers else [])
         if row["verdict"] == "straggler"
     ][:2]
-    advice = []
+    advice: list[Advice] = []
     for row in rows + (problems.records() if problems else []):
+        if len(advice) >= _FEWEST and row["share"] < _WORTHWHILE_SHARE:
+            continue
         title, action = _WORDS[row["problem"]]
         subject = shorten(printable(row["subject"] or ""), 220)
         title, named = title.format(subject), None if action else subject

@@ -126,7 +126,9 @@ def _questions(traces: int) -> dict[str, Question]:
 def _shown(table: Table | None, traces: int) -> dict[str, Any] | None:
     if not table or not table.rows:
         return None
-    has_ranks = "rank" in table.columns and None not in table.column("rank")
+    # A rank stands for its trace, unless it has several cycles.
+    named = {(row.get("trace"), row.get("rank")) for row in table.records()}
+    has_ranks = len({rank for _, rank in named} - {None}) == len(named)
     hidden = {"trace", "rank"} if traces == 1 else {"trace"} if has_ranks else {"rank"}
     kept = [at for at, name in enumerate(table.columns) if name not in hidden]
     rows = [tuple(row[at] for at in kept) for row in table.rows[:_MOST_ROWS]]

@@ -19,7 +19,8 @@ ZIP, TAR = "zip", "tar"
 FOREIGN = "foreign"
 
 TRACE_NAME = re.compile(
-    r"(trace|profile|^rank)[^/]*\.json|\.(xplane\.(pb|riegeli)|pftrace|perfetto-trace)", re.I
+    r"(trace|profile|^rank|^worker\d)[^/]*\.json|\.(xplane\.(pb|riegeli)|pftrace|perfetto-trace)",
+    re.I,
 )
 _TRACE_KEYS = re.compile(rb'"(traceEvents|deviceProperties|displayTimeUnit|baseTimeNanoseconds)"')
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -55,16 +56,16 @@ class Sniffed:
 def sniff(head: bytes, name: str, damaged: bool = False) -> Sniffed:
     """The name only settles whether an empty or ruined file was meant to be a trace."""
     named_as_trace = bool(TRACE_NAME.search(name))
+    may_be_trace = named_as_trace or name.lower().endswith(".json.gz")
     text = head.lstrip()
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return Sniffed(ZIP)
     if head[257:262] == b"ustar":
         return Sniffed(TAR)
     if not text.strip(b"\0"):
-        is_trace = named_as_trace or name.lower().endswith(".json.gz")
-        return Sniffed(EMPTY, is_trace, is_dump_or_log=bool(re.search(r"spy|\.raw", name)))
+        return Sniffed(EMPTY, may_be_trace, is_dump_or_log=bool(re.search(r"spy|\.raw", name)))
     if complaint := _impostor(head):
-        return Sniffed(FOREIGN, named_as_trace, complaint)
+        return Sniffed(FOREIGN, may_be_trace, complaint)
     is_text = not _CONTROL.search(head[:32].rstrip(b"\0"))
     if format := _dump_format(head):
         return Sniffed(format, is_dump_or_log=True)
@@ -78,7 +79,7 @@ def sniff(head: bytes, name: str, damaged: bool = False) -> Sniffed:
         return Sniffed(XSPACE, True)
     complaint = f"this is not a trace. {_WHAT_TRACEQ_READS}."
     if _CONTROL.search(head[:1024]):
-        return Sniffed(FOREIGN, named_as_trace, complaint)
+        return Sniffed(FOREIGN, may_be_trace, complaint)
     if _LOG_LINE.search(head) or (_LOG_NAME.search(name) and re.search(rb"\d\d:\d\d:\d\d", head)):
         return Sniffed(LOG, is_dump_or_log=True)
     return Sniffed(TEXT, named_as_trace, complaint, is_dump_or_log=bool(_LOG_NAME.search(name)))

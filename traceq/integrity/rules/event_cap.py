@@ -44,8 +44,11 @@ def event_cap(scene: Scene) -> Iterator[Loss]:
     if not signs:
         return
 
+    # Without XLA's own ending, another tool may have done the sorting.
+    is_sure = facts.ends_with_empty_event or not all("thread" in sign for sign in signs)
+    hit = "hit" if is_sure else "seems to have hit"
     message = (
-        f"JAX's JSON export hit its cap of {kept:,} events {scene.when(last_start)} and "
+        f"JAX's JSON export {hit} its cap of {kept:,} events {scene.when(last_start)} and "
         f"dropped {dropped}."
     )
     settings = ["  export TF_PROFILER_TRACE_VIEWER_MAX_EVENTS=" + str(max(10 * kept, 10_000_000))]

@@ -3,10 +3,9 @@
 import itertools
 from collections.abc import Iterator
 
-from traceq.integrity.findings import finding
 from traceq.integrity.rules.remedies import KINETO_BUFFER, XLA_CUPTI, XLA_GPU_LIMITS, XLA_TPU
 from traceq.integrity.scene import Loss, Scene
-from traceq.words import listed, printable, shorten
+from traceq.words import duration, listed, printable, shorten
 
 
 def events_dropped(scene: Scene) -> Iterator[Loss]:
@@ -36,7 +35,8 @@ def events_dropped(scene: Scene) -> Iterator[Loss]:
 
 
 def step_gap(scene: Scene) -> Iterator[Loss]:
-    if scene.outline.facts.steps_are_sampled:
+    # A converted file may merge cycles, and its stamp has any real gap.
+    if scene.outline.facts.steps_are_sampled or scene.outline.facts.stamp:
         return
     numbers = scene.steps.numbers()
     strides = [later - earlier for earlier, later in itertools.pairwise(numbers) if later > earlier]
@@ -55,18 +55,17 @@ def step_gap(scene: Scene) -> Iterator[Loss]:
     if not gaps:
         return
     missing = listed(str(first) if first == last else f"{first}-{last}" for _, first, last in gaps)
-    since = scene.steps.markers[gaps[0][0]].end
-    shifted = since - scene.outline.shift_ns
+    markers = scene.steps.markers
+    since = markers[gaps[0][0]].end
     message = (
-        f"Step numbers are missing inside the trace: {missing}. The first gap begins "
-        f"{scene.when(since)}."
+        f"Step numbers are missing inside the trace: {missing}. The first gap begins at "
+        f"{duration(since - scene.outline.shift_ns)}, after step {numbers[gaps[0][0]]}."
     )
     remedy = (
         "Leave collection on for the whole window: remove `toggle_collection_dynamic(False, ...)`."
         if scene.outline.facts.producer == "pytorch"
         else "Annotate every step:\n  with jax.profiler.StepTraceAnnotation('train', step_num=i):"
     )
+    spans = [(markers[index].end, markers[index + 1].start - 1) for index, _, _ in gaps]
     ranges = [[first, last] for _, first, last in gaps]
-    yield Loss(
-        finding("step-gap", message, remedy, missing=ranges, since_ns=shifted, step=gaps[0][1])
-    )
+    yield scene.loss("step-gap", message, remedy, spans, missing=ranges)

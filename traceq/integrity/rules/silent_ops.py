@@ -1,0 +1,65 @@
+"""When launches are lost along with their kernels, the sign is ops that no longer launch any."""
+
+import numpy as np
+
+from traceq.formats import categories
+from traceq.formats.events import Column
+from traceq.formats.outline import NEVER, Outline
+from traceq.integrity.markers import Marker
+from traceq.integrity.rules.launches import a_step_follows, runtime_calls, unclaimed_starts
+from traceq.integrity.scene import Scene
+
+# This many ops that always launched, and now do not, are no coincidence.
+_MANY = 20
+
+
+class _Ops:
+    def __init__(self, outline: Outline, launches: Column) -> None:
+        ops = outline.select(lambda kind: kind.category == categories.OP)
+        self.start, self.end = outline.start[ops], outline.end(ops)
+        names = {kind.name: index for index, kind in enumerate(outline.kinds)}
+        self.name = np.array([names[kind.name] for kind in outline.kinds])[outline.kind[ops]]
+        self._names = len(outline.kinds)
+        at = outline.start[launches]
+        self._launched = np.searchsorted(at, self.start) < np.searchsorted(at, self.end, "right")
+
+    def names_that_launch(self, among: np.ndarray) -> np.ndarray:
+        calls = np.bincount(self.name[among], minlength=self._names)
+        launching = np.bincount(self.name[among & self._launched], minlength=self._names)
+        return (calls > 0) & (launching >= 0.9 * calls)
+
+
+def records_stop(scene: Scene, launches: Column) -> int | None:
+    """When every runtime call stops for good. A later one shows that the work moved to the CPU."""
+    outline = scene.outline
+    last_call = int(outline.start[runtime_calls(outline, "")[-1]])
+    window = outline.select(lambda kind: kind.category == categories.WINDOW)
+    window_end = outline.end(window).max() if len(window) else NEVER
+    ops = _Ops(outline, launches)
+    recorded = (ops.start >= outline.start[launches[0]]) & (ops.end <= last_call)
+    after = (ops.start > last_call) & (ops.end < window_end)
+    silent = np.sort(ops.start[after & ops.names_that_launch(recorded)[ops.name]])
+    if len(silent) >= _MANY or a_step_follows(scene, last_call, silent):
+        return int(silent[0])
+    return None
+
+
+def steps_without_records(scene: Scene, launches: Column, before: int) -> list[Marker]:
+    """Steps with no launch and no stray kernel, although they run most of the ops that launch in the others."""
+    outline, markers = scene.outline, scene.steps.markers
+    start = np.array([marker.start for marker in markers], np.int64)
+    end = np.array([marker.end for marker in markers], np.int64)
+    at = np.sort(np.concatenate([outline.start[launches], unclaimed_starts(outline)]))
+    is_quiet = np.searchsorted(at, start) == np.searchsorted(at, end)
+    if not (is_quiet & (end <= before)).any():
+        return []
+    ops = _Ops(outline, launches)
+    step = (np.searchsorted(start, ops.start, "right") - 1).clip(0)
+    inside = (ops.start >= start[step]) & (ops.start < end[step])
+    launching = ops.names_that_launch(inside & ~is_quiet[step])
+    silent = inside & is_quiet[step] & launching[ops.name]
+    pairs = np.unique(np.stack([step[silent], ops.name[silent]]), axis=1)
+    names_run = np.bincount(pairs[0], minlength=len(markers))
+    suspect = (2 * names_run > launching.sum()) & (end <= before)
+    suspect &= np.bincount(step[silent], minlength=len(markers)) >= _MANY
+    return [markers[index] for index in np.flatnonzero(suspect).tolist()]
