@@ -1,15 +1,20 @@
 """python -m benchmarks [SECTION...] prints the tables of docs/performance.md."""
 
+import contextlib
+import itertools
 import os
 import shutil
 import sys
 import time
 import warnings
+from collections.abc import Iterator
+from pathlib import Path
 
 import traceq
 from benchmarks import inputs
 from benchmarks.measure import Measured, measure, one_core
 from traceq.catalog import Packs
+from traceq.loading import session
 
 SMALL = inputs.ROOT / "fixtures/torch_base.json.gz"
 NATIVE = os.environ.pop("TRACEQ_ENGINE", None)
@@ -75,16 +80,20 @@ def peers() -> None:
     row("`run ops.top` on the same", measure([COMMAND, "run", rank, "ops.top", "--no-cache"]))
 
 
-def scale() -> None:
-    commands = {"`check`": ["check"], "`sql`": ["sql", TOP_OPS, "--no-cache"]}
-    for name, (verb, *rest) in commands.items():
-        first = None
-        for times in (1, 5, 10):
-            result = measure(
-                [COMMAND, verb, inputs.longer_trace(times), *rest], 3 if verb == "check" else 1
-            )
-            first = first or result
-            row(f"{name}, large x {times}", result, first)
+def _growth(verb: str, *arguments: str, runs: int) -> None:
+    first = None
+    for times in (1, 5, 10):
+        result = measure([COMMAND, verb, inputs.longer_trace(times), *arguments], runs)
+        first = first or result
+        row(f"`{verb}`, large x {times}", result, first)
+
+
+def scale_check() -> None:
+    _growth("check", runs=3)
+
+
+def scale_sql() -> None:
+    _growth("sql", TOP_OPS, "--no-cache", runs=1)
 
 
 def ranks() -> None:
@@ -103,33 +112,32 @@ def ranks() -> None:
 
 
 def packs() -> None:
-    """The slowest query on each trace. Each starts from a fresh load, with every arg."""
+    """The slowest query. Each pack starts with every arg loaded and none of the model built."""
     public = sorted(inputs.SAMPLES.parent.glob("public/*-*/*"))
     groups = {"large": [inputs.large_trace()], "public samples": public}
     warnings.simplefilter("ignore")
+    session.SLOW_LOAD_SECONDS = 0  # So that loading again for each pack is a restore.
     for label, paths in groups.items():
         readable = [path for path in paths if traceq.check(path).verdict != "unreadable"]
         chosen = {path.parent: path for path in readable}.values()
-        times = [(_query_seconds(path, name), name) for path in chosen for name in Packs().queries]
-        if times:
+        if times := [timed for path in chosen for timed in _query_times(path)]:
             seconds, name = max(times)
-            print(
-                f"| Slowest query after loading, {label}: `{name}` | {seconds:.2f} s | | |",
-                flush=True,
-            )
+            print(f"| Slowest query after loading, {label}: `{name}` | {seconds:.2f} s | | |")
 
 
-def _query_seconds(path: object, name: str) -> float:
-    with traceq.load(str(path)) as trace:
-        began = time.perf_counter()
-        try:
-            trace.run(name)
-        except traceq.MissingDataError:
-            return 0
-        return time.perf_counter() - began
+def _query_times(path: Path) -> Iterator[tuple[float, str]]:
+    for _, names in itertools.groupby(Packs().queries, lambda name: name.partition(".")[0]):
+        with traceq.load(path) as trace:
+            for name in names:
+                began = time.perf_counter()
+                with contextlib.suppress(traceq.MissingDataError):
+                    trace.run(name)
+                yield time.perf_counter() - began, name
 
 
-SECTIONS = {section.__name__: section for section in (speed, peers, scale, ranks, packs)}
+SECTIONS = {
+    section.__name__: section for section in (speed, peers, scale_check, scale_sql, ranks, packs)
+}
 
 if __name__ == "__main__":
     measure([COMMAND, "engine"], runs=1)  # Compiles it.

@@ -1,5 +1,6 @@
 """What is measured: installs and traces, each made once under build/bench."""
 
+import copy
 import pickle
 import re
 import subprocess
@@ -106,9 +107,9 @@ def dumps(ranks: int, entries: int) -> Path:
         )
         first = dump["entries"][0]
         dump["pg_config"][""]["ranks"] = str(list(range(ranks)))
-        # As in a real dump, only the frames are shared between entries.
+        # As in a real dump, strings and frames are shared between entries.
         dump["entries"] = [
-            pickle.loads(pickle.dumps(first | {"frames": None}))
+            copy.deepcopy(first | {"frames": None})
             | {"record_id": n, "collective_seq_id": n + 1, "frames": list(first["frames"])}
             | {"input_sizes": [[n % 50 + 1, 4]], "time_created_ns": first["time_created_ns"] + n}
             for n in range(entries)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import statistics
 import subprocess
 import time
 from collections.abc import Callable
@@ -25,7 +24,10 @@ def measure(
     exit_code: int = 0,
     before: Callable[[], None] = lambda: None,
 ) -> Measured:
-    """The median of `runs`. Memory comes from a run before them, since watching it takes time."""
+    """The best of `runs`, since neighbours on shared cores only ever add time.
+
+    Memory comes from a run before them, because watching it takes time too.
+    """
     words = list(map(str, command))
     before()
     peak, parent = _watch_memory(subprocess.Popen(words, stdout=subprocess.DEVNULL))
@@ -37,7 +39,7 @@ def measure(
         times.append(time.perf_counter() - began)
         if done.returncode != exit_code:
             raise SystemExit(f"{' '.join(words)} exited with {done.returncode}")
-    return Measured(statistics.median(times), peak / 1e6, parent / 1e6)
+    return Measured(min(times), peak / 1e6, parent / 1e6)
 
 
 def _watch_memory(process: subprocess.Popen[bytes]) -> tuple[int, int]:

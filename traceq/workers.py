@@ -1,6 +1,7 @@
 """Runs one function over many traces, through a `concurrent.futures.Executor`."""
 
 import contextlib
+import gc
 import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
@@ -85,6 +86,7 @@ def _become_worker(parent: int) -> None:
     from traceq.engine.lifeline import exit_with
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(100_000)  # As in the command line.
     exit_with(parent)
 
 

@@ -22,7 +22,7 @@ _AFTER_MEMBER = _NEXT_KEY + b"|" + _CLOSER % rb"\}"
 _AFTER_ITEM = rb"""\s*,\s*["\[{\w-]|""" + _CLOSER % rb"\]"
 _EVENT_KEY = rb'\s*,\s*"(?:pid|tid|ts|dur|ph|cat|args)"\s*:'
 _NEXT_EVENT = re.compile(rb'\}\s*,\s*\{\s*"(?:ph|name|cat|args|pid)"\s*:|\{\s*"ph"\s*:|\0\0')
-_SPLICE = re.compile(rb'\n *(?:"[\w ]+" *:|[,}])')
+_SPLICE = re.compile(rb'\n +[",}{]')
 _VALID_ESCAPES = re.compile(r'(?:[^\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*')
 
 
@@ -120,6 +120,8 @@ class Mender:
         closer = self._data.find(b"}", self.position) + 1 if first == b"{" else 0
         end = self._find(context.follows, max(self.position, closer)).start()
         word, self.position = self._data[self.position : end], end
+        if self._is_event and b'"' in word:
+            raise Unmendable
         self.repairs["bare value"] += 1
         return json.dumps(word.decode(errors="replace").strip(), ensure_ascii=False).encode()
 

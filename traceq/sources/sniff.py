@@ -32,15 +32,16 @@ _PY_SPY = re.compile(
 )
 _LOG_NAME = re.compile(r"\.(log|out|err)(\.|$)|^std(out|err)", re.I)
 _LOG_LINE = re.compile(
-    rb"\d\d:\d\d:\d\d[^\n]{0,60}\b(?:INFO|WARNING|ERROR)\b|\b(?:INFO|WARNING)\b[^\n]{0,80}\d\d:\d\d:\d\d"
-    rb"|\b[IWEF]\d{4} \d\d:\d\d:\d\d\.|\d+/\d+ \[\d\d:\d\d[:<]|completed "
-    rb"step: \d| iteration +\d+/ *\d+ \|"
-    rb"|\] datetime: \d|Watchdog caught collective|Timed out waiting \d+ms"
+    rb"\d\d:\d\d:\d\d[^\n]{0,60}\b(?:INFO|WARNING|ERROR)\b"
+    rb"|\b(?:INFO|WARNING)\b[^\n]{0,80}\d\d:\d\d:\d\d"
+    rb"|\b[IWEF]\d{4} \d\d:\d\d:\d\d\."  # absl
+    rb"|\d+/\d+ \[\d\d:\d\d[:<]"  # A progress bar
+    rb"|completed step: \d| iteration +\d+/ *\d+ \||\] datetime: \d"
+    rb"|Watchdog caught collective|Timed out waiting \d+ms"
 )
 _WHAT_TRACEQ_READS = (
-    "traceq reads Chrome JSON, XSpace (*.xplane.pb), Perfetto traces, "
-    "Flight Recorder dumps, py-spy "
-    "output and training logs"
+    "traceq reads Chrome JSON, XSpace (*.xplane.pb), Perfetto traces, Flight Recorder dumps, "
+    "py-spy output and training logs"
 )
 
 
@@ -88,9 +89,8 @@ def sniff(head: bytes, name: str, damaged: bool = False) -> Sniffed:
 def _dump_format(head: bytes) -> str | None:
     text = head.lstrip()
     if re.match(rb"\x80[\x02-\x05]", head):
-        return (
-            FLIGHT if re.search(rb"pg_config|entries|profiling_name|version", head[:4096]) else None
-        )
+        is_dump = re.search(rb"pg_config|entries|profiling_name|version", head[:4096])
+        return FLIGHT if is_dump else None
     if text.startswith(b"{") and not _TRACE_KEYS.search(text):
         if re.search(rb'"(profiling_name|pg_status|comm_lib_version|nccl_comm_state)"', text):
             return FLIGHT
@@ -122,7 +122,7 @@ def _impostor(head: bytes) -> str | None:
             "this is a web page (HTML or XML), not a trace. Download the raw file, signed in if "
             "the site needs that."
         )
-    if head.startswith(b"Error: ") and re.search(rb"py.spy|process|Permission", head):
+    if head.startswith(b"Error: Failed to ") and re.search(rb"py.spy|process", head[:4096]):
         return (
             "this is py-spy's error message, not a stack. Run it again, as root, on a live process."
         )

@@ -45,7 +45,7 @@ def records_stop(scene: Scene, launches: Column) -> int | None:
 
 
 def steps_without_records(scene: Scene, launches: Column, before: int) -> list[Marker]:
-    """Steps with no launch and no stray kernel, although they run most of the ops that launch in the others."""
+    """Steps with no launch or stray kernel that run most of the ops which launch in the others."""
     outline, markers = scene.outline, scene.steps.markers
     start = np.array([marker.start for marker in markers], np.int64)
     end = np.array([marker.end for marker in markers], np.int64)
@@ -56,7 +56,7 @@ def steps_without_records(scene: Scene, launches: Column, before: int) -> list[M
     ops = _Ops(outline, launches)
     step = (np.searchsorted(start, ops.start, "right") - 1).clip(0)
     inside = (ops.start >= start[step]) & (ops.start < end[step])
-    launching = ops.names_that_launch(inside & ~is_quiet[step])
+    launching = ops.names_that_launch(inside & ~is_quiet[step] & (ops.end >= at[0]))
     silent = inside & is_quiet[step] & launching[ops.name]
     pairs = np.unique(np.stack([step[silent], ops.name[silent]]), axis=1)
     names_run = np.bincount(pairs[0], minlength=len(markers))
