@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from traceq.compare.statistics import warm_up_steps
 from traceq.dataset import Dataset, Question
@@ -62,7 +63,7 @@ def measure(dataset: Dataset, warmup: int | None) -> Side:
     chosen = dict.fromkeys((row["trace"], row["step"]) for row in slowest)
     position = {step: index for index, step in enumerate(chosen)}
     for kind, rows, column in (("op", ops, "self_ns"), ("kernel", kernels, "total_ns")):
-        per_step: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(position)))
+        per_step: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(len(position)))
         for row in rows:
             if (step := (row["trace"], row["step"])) in position:
                 per_step[row["name"]][position[step]] += row[column] / repeats[step]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 CONFIDENCE = 0.95
 # With fewer, the range of the steps does not hold the true median even 90% of the time.
@@ -33,7 +34,9 @@ def median_change(base: Sequence[float], new: Sequence[float]) -> Change:
     return Change(float(np.median(new) / np.median(base) - 1), float(low - 1), float(high - 1))
 
 
-def _resampled_medians(lengths: Sequence[float], random: np.random.Generator) -> np.ndarray:
+def _resampled_medians(
+    lengths: Sequence[float], random: np.random.Generator
+) -> NDArray[np.float64]:
     values = np.maximum(np.asarray(lengths, np.float64), 1)
     at_once = max(1, min(_RESAMPLES, 2_000_000 // len(values)))
     blocks = (random.choice(values, (at_once, len(values))) for _ in range(0, _RESAMPLES, at_once))

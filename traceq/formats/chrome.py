@@ -5,6 +5,7 @@ from contextlib import closing
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from traceq.errors import BadInput
 from traceq.formats import kineto, stamp
@@ -75,7 +76,7 @@ class ChromeReader(Reader):
         hinted = np.flatnonzero(treatment == _HINTED).tolist()
         return Batch(kind, run.start, run.dur, events, list(_hints(run.events, hinted)))
 
-    def _classify(self, events: list[Event]) -> tuple["np.ndarray", "np.ndarray"]:
+    def _classify(self, events: list[Event]) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
         indexes = self.kinds.indexes(events)
         if len(self._treatments) < len(self.kinds.kinds):
             for position in np.flatnonzero(indexes >= len(self._treatments)).tolist():

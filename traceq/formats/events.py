@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Id = int | str
 Track = tuple[Id, Id]
 Column = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 # The names of the args that are wanted, or None for all.
 ArgNames = frozenset[str] | None
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from traceq.formats.categories import WINDOW, categorise
-from traceq.formats.events import SPAN, UNFINISHED, Batch, Column, Kind, as_integer
+from traceq.formats.events import SPAN, UNFINISHED, Batch, Column, Kind, Mask, as_integer
 from traceq.formats.reader import Facts, Reader
 
 NEVER = int(np.iinfo(np.int64).max)
@@ -38,7 +38,7 @@ class Outline:
     step_numbers: dict[int, int | None]
     unfinished: set[int]
 
-    def mask(self, test: Callable[[Kind], object]) -> NDArray[np.bool_]:
+    def mask(self, test: Callable[[Kind], object]) -> Mask:
         matching = [kind.phase == SPAN and bool(test(kind)) for kind in self.kinds]
         if not any(matching):
             return np.zeros(len(self.kind), np.bool_)

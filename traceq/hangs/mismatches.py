@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from traceq.formats.flight import Group
 from traceq.hangs.ring import SETTLED, Call, Ring
@@ -40,7 +41,7 @@ class Mismatch:
 def first_mismatches(rings: dict[int, Ring]) -> list[Mismatch]:
     """At most one a group, since all that follows it is suspect. The earliest comes first."""
     numbers: dict[object, int] = {None: _FREE}
-    members: dict[Group, list[tuple[int, np.ndarray]]] = defaultdict(list)
+    members: dict[Group, list[tuple[int, NDArray[np.int32]]]] = defaultdict(list)
     for rank, ring in rings.items():
         table = [
             [numbers.setdefault(value, len(numbers)) for value in call[:3]] for call in ring.calls
@@ -53,7 +54,7 @@ def first_mismatches(rings: dict[int, Ring]) -> list[Mismatch]:
 
 
 def _first_in(
-    group: Group, members: list[tuple[int, np.ndarray]], rings: dict[int, Ring]
+    group: Group, members: list[tuple[int, NDArray[np.int32]]], rings: dict[int, Ring]
 ) -> Mismatch | None:
     seqs = np.unique(np.concatenate([rings[rank].series[group].seq for rank, _ in members]))
     seen = np.full((len(seqs), len(_ASPECTS)), _FREE)

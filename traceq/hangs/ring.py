@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from traceq.formats.flight import Dump, Entry, Group, Shapes
 from traceq.sources.source import Source
@@ -40,11 +41,11 @@ class Call(NamedTuple):
 class Series:
     """A rank's collectives in one group, in order. `entry` is a position in the dump."""
 
-    seq: np.ndarray
-    call: np.ndarray
-    state: np.ndarray
-    entry: np.ndarray
-    created: np.ndarray
+    seq: NDArray[np.int64]
+    call: NDArray[np.int64]
+    state: NDArray[np.int64]
+    entry: NDArray[np.int64]
+    created: NDArray[np.int64]
 
     def find(self, seq: int) -> int | None:
         at = np.flatnonzero(self.seq == seq)

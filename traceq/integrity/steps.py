@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from traceq.formats import categories
-from traceq.formats.events import Kind
+from traceq.formats.events import Column, Kind, Mask
 from traceq.formats.outline import Outline
 from traceq.integrity.markers import Markers
 
@@ -31,7 +31,7 @@ def judge_steps(outline: Outline, found: Markers, lost: list[tuple[int, int]]) -
     return list(map(Step, found.numbers(), *columns))
 
 
-def _stubs(outline: Outline, found: Markers, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _stubs(outline: Outline, found: Markers, start: Column, end: Column) -> Mask:
     """Empty markers, when others hold events."""
     if found.inferred and not (found.source or "").startswith("enumerate("):
         return np.zeros(len(start), np.bool_)
@@ -43,7 +43,7 @@ def _stubs(outline: Outline, found: Markers, start: np.ndarray, end: np.ndarray)
     # A data loader's last call only finds that the data has run out, and may run ops to do so.
     since = np.sort(outline.end(found.spans)) if found.inferred else start
     since = since if len(since) == len(start) else start
-    empty: np.ndarray = np.searchsorted(work, since) >= np.searchsorted(work, end)
+    empty: Mask = np.searchsorted(work, since) >= np.searchsorted(work, end)
     return ~empty if empty.all() else empty
 
 

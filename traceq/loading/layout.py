@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from traceq.errors import BadInput
-from traceq.formats.events import FLOW_PHASES, SPAN, ArgNames, Batch, Column, Event, Id, Track
+from traceq.formats.events import FLOW_PHASES, SPAN, ArgNames, Batch, Column, Event, Id, Mask, Track
 from traceq.formats.outline import Outline
 from traceq.formats.reader import Facts, Reader
 from traceq.loading.lanes import assign_lanes
@@ -125,7 +125,7 @@ class Layout:
         if seen < len(self.outline.start):
             raise BadInput(_CHANGED)
 
-    def _refuse_if_changed(self, batch: Batch, is_span: NDArray[np.bool_], seen: int) -> None:
+    def _refuse_if_changed(self, batch: Batch, is_span: Mask, seen: int) -> None:
         if batch.kind.max() < len(is_span):
             start = batch.start[is_span[batch.kind]]
             if np.array_equal(start, self.outline.start[seen : seen + len(start)]):

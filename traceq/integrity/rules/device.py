@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from traceq.formats import categories
-from traceq.formats.events import Column
+from traceq.formats.events import Column, Mask
 from traceq.formats.outline import NEVER, Outline
 from traceq.integrity.findings import finding
 from traceq.integrity.rules import remedies
@@ -64,7 +64,7 @@ def device_losses(scene: Scene) -> Iterator[Loss]:
         yield scene.loss("kernels-missing", message, remedy, [(m.start, m.end - 1) for m in quiet])
 
 
-def _with_kernels(outline: Outline, launches: Column) -> tuple[Column, np.ndarray]:
+def _with_kernels(outline: Outline, launches: Column) -> tuple[Column, Mask]:
     """The launches' times, and whether each has something on a device with its id."""
     launches, ids = correlation_of(outline, launches)
     answers, answer_ids = correlation_of(outline, outline.select(lambda kind: kind.on_device))
@@ -84,7 +84,7 @@ def _synchronised_at_end(outline: Outline, last_launch: int) -> bool:
     )
 
 
-def _trailing(outline: Outline, start: Column, has_kernel: np.ndarray) -> np.ndarray:
+def _trailing(outline: Outline, start: Column, has_kernel: Mask) -> Mask:
     """The launches whose kernels may still have been queued when the records end."""
     if has_kernel.all() or not has_kernel.any():
         return ~has_kernel
@@ -96,7 +96,7 @@ def _trailing(outline: Outline, start: Column, has_kernel: np.ndarray) -> np.nda
         _, of_work, of_calls = np.intersect1d(work_ids, call_ids, return_indices=True)
         delay = (outline.end(work[of_work]) - outline.start[calls[of_calls]]).max(initial=0)
         since = min(since, outline.end(work).max() - delay)
-    trailing: np.ndarray = ~has_kernel & (start >= since)
+    trailing: Mask = ~has_kernel & (start >= since)
     return trailing
 
 

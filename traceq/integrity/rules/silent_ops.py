@@ -3,7 +3,7 @@
 import numpy as np
 
 from traceq.formats import categories
-from traceq.formats.events import Column
+from traceq.formats.events import Column, Mask
 from traceq.formats.outline import NEVER, Outline
 from traceq.integrity.markers import Marker
 from traceq.integrity.rules.launches import a_step_follows, runtime_calls, unclaimed_starts
@@ -23,7 +23,7 @@ class _Ops:
         at = outline.start[launches]
         self._launched = np.searchsorted(at, self.start) < np.searchsorted(at, self.end, "right")
 
-    def names_that_launch(self, among: np.ndarray) -> np.ndarray:
+    def names_that_launch(self, among: Mask) -> Mask:
         calls = np.bincount(self.name[among], minlength=self._names)
         launching = np.bincount(self.name[among & self._launched], minlength=self._names)
         return (calls > 0) & (launching >= 0.9 * calls)
