@@ -34,7 +34,7 @@ def gzip_yardstick() -> Measured:
 
 
 def forget_traces() -> None:
-    shutil.rmtree(inputs.WORK / "cache/traces", ignore_errors=True)
+    shutil.rmtree(inputs.WORK / "cache/traceq-traces", ignore_errors=True)
 
 
 def speed() -> None:

@@ -2,11 +2,12 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from builders import cpu_steps, kineto, query, span
+from builders import FIXTURES, cpu_steps, kineto, query, span
 
+import traceq
 from traceq.catalog import Packs
 from traceq.dataset import Dataset, Question
-from traceq.files import cache_root
+from traceq.files import private_cache_dir
 from traceq.loading import cache, session
 
 COUNT = "SELECT count(*) FROM ml_step"
@@ -20,7 +21,7 @@ def loads(monkeypatch):
     monkeypatch.setattr(session, "SLOW_LOAD_SECONDS", 0)
     monkeypatch.setattr(session, "load", lambda *arguments: calls.append(1) or real(*arguments))
     yield calls
-    for path in (cache_root() / "traces").glob("*"):
+    for path in private_cache_dir("traces").glob("*"):
         path.unlink()
 
 
@@ -32,7 +33,22 @@ def path(save):
 def test_the_second_load_is_a_restore(path, loads):
     assert query(path, COUNT) == query(path, COUNT) == [(3,)]
     assert len(loads) == 1
-    assert {file.stat().st_mode & 0o077 for file in (cache_root() / "traces").iterdir()} == {0}
+    assert {file.stat().st_mode & 0o077 for file in private_cache_dir("traces").iterdir()} == {0}
+
+
+def test_another_spelling_of_the_path_is_a_restore(path, loads, monkeypatch):
+    query(path, COUNT)
+    monkeypatch.chdir(path.parent)
+    assert query(path.name, "SELECT path FROM ml_trace") == [(path.name,)]
+    assert len(loads) == 1
+
+
+def test_remedies_keep_the_path_as_it_is_typed(monkeypatch):
+    remedy = "SELECT remedy FROM ml_finding WHERE code = 'event-cap'"
+    query(FIXTURES / "jax_capped/perfetto_trace.json.gz", remedy)
+    monkeypatch.chdir(FIXTURES)
+    assert "check jax_capped/host" in query("jax_capped/perfetto_trace.json.gz", remedy)[0][0]
+    assert len(cache.contents()) == 1
 
 
 def test_no_cache(path, loads):
@@ -53,7 +69,7 @@ def test_a_changed_file_or_option_is_loaded_again(path, save):
 @pytest.mark.parametrize("cut", [True, False])
 def test_a_damaged_entry_is_discarded(path, loads, pattern, cut):
     query(path, COUNT)
-    (file,) = (cache_root() / "traces").glob(pattern)
+    (file,) = private_cache_dir("traces").glob(pattern)
     data = file.read_bytes()
     file.write_bytes(data[:5] if cut else data.replace(b"ProfilerStep", b"ProfilerStop"))
     assert query(path, "SELECT count(*) FROM slice WHERE name GLOB 'ProfilerStep*'") == [(3,)]
@@ -83,11 +99,17 @@ def test_concurrent_runs(path):
         assert list(pool.map(lambda _: query(path, COUNT), range(8))) == [[(3,)]] * 8
 
 
-def test_the_command_shows_and_clears(cli, path, tmp_path):
+def test_the_command_shows_and_clears(cli, save, path, tmp_path):
     query(path, COUNT)
     assert str(path) in cli("cache").stdout
     elsewhere = os.environ | {"TRACEQ_CACHE_DIR": str(tmp_path / "cache")}
-    (tmp_path / "cache/traces").mkdir(parents=True, mode=0o700)
-    (tmp_path / "cache/traces/a.image").touch()
+    ours, theirs = save("", "cache/traceq-traces/a.image"), save("", "cache/traces/precious.json")
+    ours.parent.chmod(0o700)
     cli("cache", "clear", env=elsewhere)
-    assert not list((tmp_path / "cache/traces").iterdir())
+    assert (ours.exists(), theirs.exists()) == (False, True)
+
+
+def test_a_bound_that_is_no_number_is_refused(path, monkeypatch):
+    monkeypatch.setenv("TRACEQ_CACHE_MB", "2GB")
+    with pytest.raises(traceq.TraceqError, match="TRACEQ_CACHE_MB is `2GB`"):
+        query(path, COUNT)

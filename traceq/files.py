@@ -19,14 +19,15 @@ def cache_root() -> Path:
 
 def private_cache_dir(name: str) -> Path | None:
     """A cache directory that no other user can write to, or None where there can be none."""
-    root = cache_root()
+    # Its files get deleted, and the root may be a scratch directory with a `traces` of its own.
+    own = cache_root() / f"traceq-{name}"
     try:
-        for directory in (root, root / name):
+        for directory in (own.parent, own):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = (root / name).stat()
+        status = own.stat()
     except OSError:
         return None
-    return root / name if status.st_uid == os.getuid() and not status.st_mode & 0o022 else None
+    return own if status.st_uid == os.getuid() and not status.st_mode & 0o022 else None
 
 
 @contextmanager

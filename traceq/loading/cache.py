@@ -13,11 +13,12 @@ import msgspec
 from traceq._version import __version__
 from traceq.engine.client import Engine
 from traceq.engine.locate import EMBEDDED_VERSION
+from traceq.errors import TraceqError
 from traceq.files import private_cache_dir, replacing
 from traceq.formats.events import ArgNames
 from traceq.formats.reader import ReadOptions
 from traceq.loading.load import Loaded
-from traceq.sources.captures import Input
+from traceq.sources.captures import Input, rank_from_folder
 
 _DEFAULT_LIMIT_MB = 8000
 _ABANDONED_SECONDS = 3600
@@ -31,36 +32,47 @@ class Entry:
     wide: bool
     args: frozenset[str] | None
     loaded: Loaded
+    # As they were typed, which is how the assessment has them.
+    paths: list[str]
 
     def serves(self, wanted: ArgNames) -> bool:
         return self.args is None or (wanted is not None and wanted <= self.args)
 
 
 def limit_bytes() -> int:
-    given = os.environ.get("TRACEQ_CACHE_MB", "")
-    return (int(given) if given.isdecimal() else _DEFAULT_LIMIT_MB) * 1_000_000
+    given = os.environ.get("TRACEQ_CACHE_MB") or str(_DEFAULT_LIMIT_MB)
+    if not given.isdecimal():
+        raise TraceqError(f"TRACEQ_CACHE_MB is `{given}`. Set it to a whole number of megabytes.")
+    return int(given) * 1_000_000
 
 
 class Slot:
     """The place in the cache for one trace, read with certain options."""
 
     def __init__(self, item: Input, options: ReadOptions) -> None:
-        self._item, self._options = item, options
+        copies = (item, *item.copies)
+        self._sources = [source for copy in copies for source in (copy.source, *copy.siblings)]
+        self._paths = [source.path for source in self._sources]
+        self._options, self._limit = options, limit_bytes()
         directory, self._key = private_cache_dir("traces"), self._current_key()
         self._record = directory / f"{self._key}.json" if directory and self._key else None
 
     def _current_key(self) -> str | None:
-        copies = (self._item, *self._item.copies)
-        sources = [source for copy in copies for source in (copy.source, *copy.siblings)]
         try:
-            files = [(source.path, source.identity()) for source in sources]
+            files = [(s.name, rank_from_folder(s), s.identity()) for s in self._sources]
         except OSError:
             return None
         key = repr((files, self._options, __version__, EMBEDDED_VERSION, _code_identity()))
         return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:32]
 
     def entry(self) -> Entry | None:
-        return read_entry(self._record) if self._record else None
+        entry = read_entry(self._record) if self._record else None
+        if entry and entry.paths != self._paths:
+            trace = entry.loaded.assessment
+            if trace.findings:  # Their remedies are commands, with the paths as they were typed.
+                return None
+            trace.path = self._paths[entry.paths.index(trace.path)]
+        return entry
 
     def restore(self, entry: Entry, engine: Engine) -> bool:
         assert self._record
@@ -76,17 +88,17 @@ class Slot:
         if not self._record or self._current_key() != self._key:  # It changed while it was read.
             return
         image = self._record.with_suffix(f".{os.urandom(4).hex()}.image")
-        body = msgspec.json.encode(Entry(image.name, engine.wide, args, loaded))
+        body = msgspec.json.encode(Entry(image.name, engine.wide, args, loaded, self._paths))
         with contextlib.suppress(OSError):
             with replacing(image) as temporary:
                 temporary.touch(mode=0o600)
-                if not engine.save_image(temporary, limit_bytes()):
+                if not engine.save_image(temporary, self._limit):
                     raise OSError("no room")
             with replacing(self._record) as temporary:
                 temporary.touch(mode=0o600)
                 temporary.write_bytes(_digest(body) + body)
             _remove(*(old for old in image.parent.glob(f"{self._key}.*.image") if old != image))
-            _trim(image.parent)
+            _trim(image.parent, self._limit)
 
 
 def read_entry(record: Path) -> Entry | None:
@@ -108,9 +120,8 @@ def _code_identity() -> list[tuple[int, int]]:
     return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
 
 
-def _trim(directory: Path) -> None:
+def _trim(directory: Path, room: int) -> None:
     """Evict the images that were used longest ago."""
-    room = limit_bytes()
     images = [(path.stat(), path) for path in directory.glob("*.image")]
     for status, path in sorted(images, key=lambda image: -image[0].st_mtime_ns):
         room -= status.st_size

@@ -51,9 +51,12 @@ def rank_from_name(source: Source, producer: str) -> int | None:
         match = _RANK_IN_HOST.search(jax_host(source) or "")
     if not match and producer == sniff.FLIGHT:  # PyTorch puts the rank after any prefix.
         match = re.search(r"(?<!\d)(\d{1,6})(?:\.[a-z]+)*$", source.name)
-    if not match:
-        folders = reversed(source.folder.split("/")[-5:])
-        match = next(filter(None, map(_RANK_FOLDER.fullmatch, folders)), None)
+    return int(match[1]) if match else rank_from_folder(source)
+
+
+def rank_from_folder(source: Source) -> int | None:
+    folders = reversed(source.folder.split("/")[-5:])
+    match = next(filter(None, map(_RANK_FOLDER.fullmatch, folders)), None)
     return int(match[1]) if match else None
 
 
