@@ -188,3 +188,8 @@ def test_the_prompt():
     session.sendeof()
     session.expect(pexpect.EOF)
     assert session.wait() == 0
+
+
+def test_a_glob_that_the_shell_expanded_is_not_taken_for_sql(cli):
+    done = cli("sql", *sorted((FIXTURES / "job_slow_rank").iterdir())[:2])
+    assert (done.returncode, "put the glob in quotes" in done.stderr) == (2, True)

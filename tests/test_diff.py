@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from builders import FIXTURES, cpu_steps, kineto, span
+from builders import FIXTURES, cpu_steps, kernel, kineto, span, step, xspace
 
 import traceq
 from traceq.compare.statistics import median_change, warm_up_steps
@@ -86,6 +86,38 @@ def test_a_run_that_mostly_compiles_does_not_pass(save):
     compiles = [span("dynamo", 100 * n + 10, 5) for n in range(10, 30)]
     new = save(kineto(cpu_steps([100] * 30), compiles), "new.json")
     assert traceq.diff(save(kineto(cpu_steps(STEADY))), new).verdict == "unknown"
+
+
+def dispatched(kernel_us, ran=30):
+    """The host launches 30 steps of 10 µs each, and the device then works through them."""
+    events = [[step(n, 10 * n, 10), span("aten::mm", 10 * n + 1, 5)] for n in range(30)]
+    for n in range(30):
+        launch, work = kernel("gemm", 5 + kernel_us * n, kernel_us, launched=10 * n + 2)
+        events.append([launch, work] if n < ran else launch)
+    return kineto(*events)
+
+
+@pytest.mark.parametrize("ran", [30, 10])
+def test_a_slower_device_is_seen_when_the_host_runs_ahead(save, ran):
+    result = traceq.diff(save(dispatched(1000, ran)), save(dispatched(2000, ran), "new.json"))
+    assert (result.verdict, result.change, result.new.steps) == ("regression", 1.0, ran - 1)
+    assert "The host runs ahead" in result.notes[0]
+
+
+@pytest.mark.parametrize(("runs", "verdict"), [(10, "regression"), (11, "unknown")])
+def test_a_slower_tpu_never_passes(save, runs, verdict):
+    """With a run from before the capture, runs cannot be tied to calls by their order."""
+
+    def capture(us):
+        host = [("train", 10 * n, 9, {"step_num": n}) for n in range(10)]
+        host += [("PjitFunction(f)", 10 * n + 1, 5, {}) for n in range(10)]
+        device = {
+            line: [(name, 200 + us * n, us, {}) for n in range(runs)]
+            for line, name in (("XLA Modules", "jit_f(1)"), ("XLA Ops", "fusion"))
+        }
+        return save(xspace({"/host:CPU": {"python": host}, "/device:TPU:0": device}), f"{us}.pb")
+
+    assert traceq.diff(capture(1000), capture(2000)).verdict == verdict
 
 
 def test_a_recorded_added_op_tops_the_explanation():

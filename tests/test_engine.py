@@ -161,6 +161,7 @@ def test_our_rpc_messages_are_perfettos():
 
 
 def test_our_trace_messages_are_perfettos():
+    pytest.importorskip("google.protobuf", "6.31", "Perfetto's generated code needs it")
     from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as theirs
 
     assert_matches(

@@ -70,6 +70,7 @@ def us(*values):
 
 BY_EYE = {
     "steps.summary": (["step", "start_ns", "dur_ns"], [(0, *us(0, 100)), (1, *us(100, 100))]),
+    "steps.elapsed": ([], [(0, *us(100, 100)), (1, *us(100, 100))]),
     "steps.percentiles": (["steps", "p50_ns", "max_ns"], [(2, *us(100, 100))]),
     "steps.breakdown": (
         ["compute_ns", "exposed_comm_ns", "exposed_transfer_ns", "input_ns", "host_ns", "idle_ns"],
@@ -154,7 +155,7 @@ BY_EYE = {
         ["op_name", "allocated_bytes", "freed_bytes"],
         [("aten::linear", 300, 0), ("aten::addmm", 100, 0), ("aten::item", 0, 100)],
     ),
-    "python.hot": ([], [("nn.Module: Linear_0", 1, 11000, 1000)]),
+    "python.hot": ([], [("nn.Module: Linear_0", 1, 11000, 1000, 1.0)]),
     "health.tracks": (
         ["track", "events"],
         [("1 / 1", 22), ("GPU 0 / 7", 6), ("GPU 0 / 8", 1), ("GPU 0 / 9", 1)],
@@ -200,6 +201,65 @@ def test_density(gpu):
 def test_outliers(save):
     with traceq.load(save(kineto(cpu_steps([10, 11, 10, 30, 10])))) as trace:
         assert rows(trace.run("steps.outliers")) == [(3, *us(30, 10, 20), "compute")]
+
+
+def test_a_host_that_runs_ahead(save):
+    """
+    µs      0         100       200       300       400       500
+    steps   [0][1][2]
+    device  [before----][0-----------------][1-----------------]    2 never ran
+    """
+    events = [step(n, 30 * n, 30) for n in range(3)] + [span("aten::mm", 61, 5)]
+    events += [span("before", 0, 100, "kernel", pid=0, tid=7)]
+    events += [kernel("gemm", 100, 200, launched=5), kernel("gemm", 300, 200, launched=35)]
+    with traceq.load(save(kineto(*events))) as trace:
+        assert rows(trace.run("steps.elapsed"), "elapsed_ns") == [us(200), us(200), (None,)]
+        assert rows(trace.run("steps.advice"), "subject", "share") == [("gemm", 1.0)]
+        assert trace.plot("steps").axes[0].get_ylim()[1] > 200 * US
+
+
+def test_work_that_waits_long_after_its_launch_is_not_launch_bound(save):
+    events = [kernel("a", 5, 5, launched=0), kernel("b", 1000, 5, launched=20)]
+    with traceq.load(save(kineto(*events, kernel("c", 1020, 5, launched=1007)))) as trace:
+        assert rows(trace.run("device.idle_gaps"), "cause") == [("queued",), ("launch",)]
+
+
+def test_a_copy_to_pageable_memory_is_a_sync(save):
+    events = [kernel("gemm", 5, 50, launched=0)]
+    for at, target in ((10, "Pinned"), (20, "Pageable")):
+        events += kernel(f"Memcpy DtoH (Device -> {target})", 50 + at, 5, at, cat="gpu_memcpy")
+    with traceq.load(save(kineto(*events))) as trace:
+        assert rows(trace.run("device.syncs"), "name", "calls") == [("cudaMemcpyAsync", 1)]
+
+
+def test_a_tpus_memory(save):
+    def event(name, ts, **stats):
+        return name, ts, 1, {"index_on_host": 2, **stats}
+
+    host = [
+        event("MemoryAllocation", 0, bytes_allocated=500, allocation_bytes=300),
+        event("MemoryDeallocation", 5, bytes_allocated=400),
+    ]
+    with traceq.load(save(xspace({"/host:CPU": {"runtime": host}}))) as trace:
+        assert rows(trace.run("memory.peak"), "device", "peak_bytes") == [("device:2", 500)]
+        assert rows(trace.run("memory.by_op"), "allocated_bytes", "freed_bytes") == [(300, 100)]
+
+
+def test_shapes_without_a_matmul_get_advice(save):
+    path = save(kineto(span("aten::relu", 0, 1, Input__Dims=[[4]])))
+    with traceq.load(path) as trace, pytest.raises(traceq.MissingDataError, match="no matmul"):
+        trace.run("ops.flops")
+
+
+def test_then_sees_every_row_unless_a_limit_is_given(cli, save):
+    path = save(kineto([span(f"op{n}", n, 1) for n in range(30)]))
+    counted = ("run", path, "ops.top", "--then", "SELECT count(*) n FROM result", "--format", "csv")
+    assert [cli(*counted, *more).stdout for more in ((), ("-p", "limit=3"))] == [
+        "n\n30\n",
+        "n\n3\n",
+    ]
+    with traceq.load(path) as trace:
+        assert len(trace.run("ops.top", limit="all")) == 30
 
 
 def test_cpu_steps_put_input_before_ops_and_ops_before_collectives(save):

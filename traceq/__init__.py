@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from traceq._version import __version__
 from traceq.errors import (
+    EngineError,
     IncompleteTraceError,
     MissingDataError,
     QueryError,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CheckResult",
     "DiffResult",
+    "EngineError",
     "Finding",
     "HangResult",
     "IncompleteTraceError",

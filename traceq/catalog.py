@@ -15,6 +15,7 @@ from traceq.errors import QueryError
 from traceq.table import Cell
 from traceq.words import listed
 
+ALL_ROWS = "all"
 _DEFINITION = re.compile(r"^CREATE (?:PERFETTO )?(?:TABLE|VIEW|FUNCTION|MACRO) (\w+)", re.M)
 _TAG = re.compile(r"@(\w+) *(.*)")
 _ARG_NAME = re.compile(r"(?:_arg!\([\w.]+, '|'args\.)([^'\[]+)['\[]")
@@ -64,6 +65,8 @@ class SqlFile:
     def _typed(self, name: str, value: object) -> Cell:
         """Text from the command line takes the type of the default."""
         value = value.item() if hasattr(value, "item") else value  # NumPy's scalars
+        if name == "limit" and value == ALL_ROWS:
+            return -1  # To SQLite, no limit.
         default = self.parameters[name].default if name in self.parameters else None
         if isinstance(value, str) and not isinstance(default, str):
             value = _parse_value(value, quoted=False)

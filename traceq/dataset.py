@@ -31,13 +31,23 @@ class Question:
     # Whether it compares traces, and so always gets their `trace`, `rank` and `cycle`.
     spans_job: bool = False
     args: ArgNames = None
+    built_in: bool = False
+
+    @classmethod
+    def named(cls, name: str, /, **parameters: Cell) -> "Question":
+        return cls.of(catalog.Packs().queries[name], parameters)
+
+    @classmethod
+    def internal(cls, sql: str) -> "Question":
+        return cls(sql, args=catalog.args_read_by(sql), built_in=True)
 
     @classmethod
     def of(cls, query: catalog.SqlFile, parameters: Mapping[str, Cell]) -> "Question":
         sql, then = query.bound(parameters)
         everything = " ".join([sql, *(f"_needs_{need}" for need in query.needs)])
         args = catalog.args_read_by(everything) if query.built_in else None
-        return cls(sql, query.name, query.needs, [then] if then else [], bool(then), args)
+        after = [then] if then else []
+        return cls(sql, query.name, query.needs, after, bool(then), args, query.built_in)
 
 
 Answer = Table | MissingDataError
@@ -143,9 +153,9 @@ class Dataset:
             return lacking[0][1]
         self.gaps += [f"{trace.path} gave no rows for {error}" for trace, error in lacking]
         table = Table(columns, rows)
-        for sql in question.then:
+        for position, sql in enumerate(question.then):
             table = query_table(table, sql, self.options.read.engine)
-            if question.name.startswith("ranks.") and not table.rows and sql is question.then[0]:
+            if question.built_in and question.spans_job and position == 0 and not table.rows:
                 return MissingDataError(
                     f"{question.name}: nothing could be matched across ranks. It needs the traces "
                     "of two ranks or more, over the same steps."

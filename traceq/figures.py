@@ -5,18 +5,13 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from traceq.catalog import Packs
 from traceq.dataset import Question
 from traceq.errors import TraceqError
 from traceq.integrity.results import CheckResult
-from traceq.table import Cell, Table
+from traceq.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-def question(name: str, **parameters: Cell) -> Question:
-    return Question.of(Packs().queries[name], parameters)
 
 
 @dataclass(frozen=True)
@@ -36,14 +31,14 @@ def plots_module() -> Any:
         raise TraceqError("Pictures need matplotlib. Install traceq's `plot` extra.") from error
 
 
-_ALL_STEPS = Question(
-    "SELECT step, ts, dur, is_whole FROM ml_step ORDER BY step_id", args=frozenset()
-)
+_ALL_STEPS = Question.internal("SELECT step, ts, dur, is_whole FROM ml_step ORDER BY step_id")
 
 PICTURES = {
-    "steps": Picture("step_times", lambda: [question("steps.summary")]),
-    "breakdown": Picture("breakdown", lambda: [question("steps.breakdown")]),
-    "kernels": Picture("top_kernels", lambda: [question("kernels.top", limit=100)]),
-    "memory": Picture("memory", lambda: [question("memory.timeline")]),
-    "coverage": Picture("coverage", lambda: [question("health.density", slots=150), _ALL_STEPS]),
+    "steps": Picture("step_times", lambda: [Question.named("steps.elapsed")]),
+    "breakdown": Picture("breakdown", lambda: [Question.named("steps.breakdown")]),
+    "kernels": Picture("top_kernels", lambda: [Question.named("kernels.top", limit=100)]),
+    "memory": Picture("memory", lambda: [Question.named("memory.timeline")]),
+    "coverage": Picture(
+        "coverage", lambda: [Question.named("health.density", slots=150), _ALL_STEPS]
+    ),
 }

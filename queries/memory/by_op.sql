@@ -3,7 +3,7 @@
 -- @needs memory
 -- @param limit = 20: How many rows.
 -- @column op_name: The nearest span around the allocation other than `aten::empty*`.
--- @column device: `cpu`, `cuda:N`, or the name of XLA's allocator.
+-- @column device: `cpu`, `cuda:N`, the name of XLA's allocator, or `device:N`.
 -- @column allocations: How many.
 -- @column allocated_bytes: Their total size.
 -- @column freed_bytes: The total size of the frees.

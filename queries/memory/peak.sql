@@ -1,7 +1,7 @@
 -- One row is a device, with the most memory that its allocator had handed out.
 --
 -- @needs memory
--- @column device: `cpu`, `cuda:N`, or the name of XLA's allocator.
+-- @column device: `cpu`, `cuda:N`, the name of XLA's allocator, or `device:N`.
 -- @column peak_bytes: The most that was allocated. On the CPU, PyTorch counts only what was
 --   allocated while it was profiling.
 -- @column reserved_bytes: What the allocator held from the device at that moment.

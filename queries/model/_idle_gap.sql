@@ -1,6 +1,7 @@
 -- One row is a stretch in which no stream of a device ran anything. Its cause is the first of:
 --
---   queued   the work that ends it had been launched before it began
+--   queued   the work that ends it had been launched before it began, or waited for over half
+--            of it and over 100 µs, which is more than a launch takes to reach the device
 --   input    the host spent over half of it waiting for a batch
 --   compile  the host spent over half of it compiling
 --   sync     the host had waited for the device, and so had nothing queued
@@ -30,7 +31,13 @@ WITH
     FROM _device_event
   ),
   gap AS MATERIALIZED (
-    SELECT device, busy_until AS ts, ts - busy_until AS dur, launch_ts, launch_dur, name AS next_name
+    SELECT
+      device,
+      busy_until AS ts,
+      ts - busy_until AS dur,
+      launch_ts,
+      launch_ts + coalesce(launch_dur, 0) AS launched,
+      name AS next_name
     FROM swept
     WHERE ts > busy_until
   )
@@ -39,7 +46,7 @@ SELECT
   ts,
   dur,
   CASE
-    WHEN launch_ts + coalesce(launch_dur, 0) <= ts THEN 'queued'
+    WHEN launched <= ts OR ts + dur - launched > max(dur / 2, 100000) THEN 'queued'
     WHEN _stall_fills_gap!('input') THEN 'input'
     WHEN _stall_fills_gap!('compile') THEN 'compile'
     WHEN launch_ts IS NULL THEN 'unknown'

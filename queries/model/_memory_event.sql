@@ -11,8 +11,8 @@ WITH
         CASE _arg!(arg_set_id, 'Device Type')
           WHEN 0 THEN 'cpu'
           WHEN 1 THEN 'cuda:' || _arg!(arg_set_id, 'Device Id')
-          ELSE 'device:' || _arg!(arg_set_id, 'Device Id')
-        END
+        END,
+        'device:' || coalesce(_arg!(arg_set_id, 'Device Id'), _arg!(arg_set_id, 'index_on_host'), '?')
       ) AS device,
       coalesce(
         _arg!(arg_set_id, 'Bytes'),
@@ -28,9 +28,10 @@ SELECT
   ts,
   parent_id,
   device,
-  bytes,
+  -- A TPU's frees give only the total.
+  coalesce(bytes, allocated - lag(allocated) OVER timeline) AS bytes,
   -- Old versions of PyTorch give no total.
-  coalesce(allocated, sum(bytes) OVER (PARTITION BY device ORDER BY ts, id)) AS allocated,
+  coalesce(allocated, sum(bytes) OVER timeline) AS allocated,
   reserved
 FROM event
-WHERE device IS NOT NULL;
+WINDOW timeline AS (PARTITION BY device ORDER BY ts, id);

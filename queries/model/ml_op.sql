@@ -9,25 +9,5 @@
 -- @column track_id: Its row in `ml_track`.
 -- @column arg_set_id: For `ml_arg`.
 CREATE VIEW ml_op AS
-WITH
-  launched AS (
-    SELECT
-      *,
-      iif(
-        (SELECT producer FROM ml_trace) = 'jax',
-        coalesce(
-          (
-            SELECT launch_ts
-            FROM _xla_run
-            WHERE run = CAST(_arg!(slice.arg_set_id, 'run_id') AS INT)
-              AND module = _arg!(slice.arg_set_id, 'hlo_module')
-          ),
-          ts
-        ),
-        ts
-      ) AS launch_ts
-    FROM _op AS slice
-  ),
-  in_step AS (SELECT *, _step_at!(launched.launch_ts) AS step_id FROM launched)
-SELECT id, name, ts, dur, _step_number!(in_step.step_id) AS step, step_id, track_id, arg_set_id
-FROM in_step;
+SELECT id, name, ts, dur, _step_number!(op.step_id) AS step, step_id, track_id, arg_set_id
+FROM _launched_op AS op;

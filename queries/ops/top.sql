@@ -4,7 +4,7 @@
 -- @param limit = 20: How many rows.
 -- @column name: The op.
 -- @column calls: How many times it ran.
--- @column total_ns: Its total length, with the spans inside it.
+-- @column total_ns: Its total length, with the spans inside it. An op inside its namesake counts twice.
 -- @column self_ns: Without the spans directly inside it.
 -- @column share: Its fraction of all ops' own time.
 SELECT *, 1.0 * self_ns / sum(self_ns) OVER () AS share

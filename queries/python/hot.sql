@@ -6,4 +6,8 @@
 -- @column calls: How many times it ran. For py-spy, how many runs of samples held it.
 -- @column total_ns: Its total length. Recursive calls count at each level.
 -- @column self_ns: Without the spans directly inside it.
-SELECT * FROM _time_by_name!('python_function') ORDER BY self_ns DESC, name LIMIT $limit;
+-- @column share: Its fraction of all functions' own time.
+SELECT *, 1.0 * self_ns / sum(self_ns) OVER () AS share
+FROM _time_by_name!('python_function')
+ORDER BY self_ns DESC, name
+LIMIT $limit;

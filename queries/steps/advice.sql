@@ -3,15 +3,15 @@
 --
 -- @needs profile, steps
 -- @param least = 0.02: Leave out stalls that cost less than this share of a step.
--- @column problem: `input`, `communication`, `transfers`, `launch`, `sync`, `recompiles`,
---   `python`, `kernel` or `op`.
+-- @column problem: `input`, `communication`, `transfers`, `launch`, `sync`, `queued`,
+--   `recompiles`, `python`, `kernel` or `op`.
 -- @column subject: The kernel's or op's name.
 -- @column per_step_ns: Its cost in a step.
--- @column share: That cost as a fraction of the mean step.
+-- @column share: That cost as a fraction of the mean step, as `steps.elapsed` measures it.
 -- @column query: The query that shows more.
 WITH
-  whole AS MATERIALIZED (SELECT step_id FROM ml_step WHERE is_whole),
-  steps AS MATERIALIZED (SELECT count(*) AS number, sum(dur) AS total FROM ml_step WHERE is_whole),
+  whole AS MATERIALIZED (SELECT step_id FROM _step_elapsed WHERE elapsed IS NOT NULL),
+  steps AS MATERIALIZED (SELECT count(elapsed) AS number, sum(elapsed) AS total FROM _step_elapsed),
   devices AS MATERIALIZED (SELECT count(DISTINCT device) AS number FROM _device_event),
   heaviest AS (
     SELECT 'kernel' AS problem, name, sum(dur) / (SELECT number FROM devices) AS total, 'kernels.top' AS query
@@ -37,7 +37,7 @@ WITH
     UNION ALL
     SELECT cause, NULL, sum(dur) / (SELECT number FROM devices), iif(cause = 'sync', 'device.syncs', 'device.idle_gaps')
     FROM _idle_gap
-    WHERE cause IN ('launch', 'sync') AND step_id IN whole
+    WHERE cause IN ('launch', 'sync', 'queued') AND step_id IN whole
     GROUP BY cause
     UNION ALL
     SELECT 'recompiles', NULL, sum(dur), 'compile.recompiles' FROM _compile WHERE step_id > 0 AND step_id IN whole

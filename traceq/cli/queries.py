@@ -1,5 +1,6 @@
 """The commands that run SQL: `sql`, `run` and `packs`."""
 
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -67,6 +68,11 @@ def _query_text(path: str, query: str | None, file: Path | None) -> str | None:
 
     if query is not None and file:
         raise TraceqError("Both a query and -f were given. Leave one out.")
+    if query and os.path.exists(query):  # noqa: PTH110 (Path raises on a long query)
+        raise TraceqError(
+            f"{query} is a file, not a query. Use -f for a file of SQL; for several traces, name "
+            "their directory or put the glob in quotes."
+        )
     if file and str(file) != "-":
         query = read_text(file)
     elif query is None or query == "-":
@@ -105,7 +111,7 @@ def run(
     from traceq.render.tables import write_tables
 
     chosen = output.choose_format(format, out)
-    questions = _questions(name, parameter or [], pack_dir or [])
+    questions = _questions(name, parameter or [], pack_dir or [], all_rows=bool(then))
     if len(questions) > 1 and (then or chosen in ("csv", "parquet")):
         raise TraceqError(
             f"`{name}` is {len(questions)} queries with different columns. For --then, CSV or "
@@ -128,14 +134,18 @@ def run(
         raise Exit(output.report_caveats(dataset))
 
 
-def _questions(name: str, settings: list[str], pack_dirs: list[Path]) -> list["Question"]:
-    from traceq.catalog import Packs
+def _questions(
+    name: str, settings: list[str], pack_dirs: list[Path], all_rows: bool
+) -> list["Question"]:
+    from traceq.catalog import ALL_ROWS, Packs
     from traceq.dataset import Question
 
     if malformed := [setting for setting in settings if "=" not in setting]:
         raise QueryError(f"-p {malformed[0]} has no value. Write it as NAME=VALUE.")
     given = dict(setting.split("=", 1) for setting in settings)
     queries = Packs(pack_dirs).select(name)
+    if all_rows and any(query.built_in and "limit" in query.parameters for query in queries):
+        given.setdefault("limit", ALL_ROWS)  # A sum over each trace's top 20 would look right.
     # In a pack, each query takes the parameters that it has. One that none has is an error.
     unclaimed = given.keys() - {name for query in queries for name in query.parameters}
     return [

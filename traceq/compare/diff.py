@@ -20,6 +20,7 @@ from traceq.workers import Workers
 
 _MOST_CONTRIBUTIONS = 50
 _MOSTLY_COMPILING = 0.25
+_WELL_PAST_THE_MARKER = 1.1
 
 
 def diff(
@@ -92,7 +93,7 @@ def _run(paths: Paths, side: Side) -> Run:
         traces=len(side.check.traces),
         devices=side.devices,
         steps=len(side.lengths),
-        warm_up=side.warm_up,
+        warmup=side.warmup,
         compiling=side.compiling,
         median_ns=round(float(np.median(side.lengths))) if side.lengths else None,
     )
@@ -125,6 +126,12 @@ def _judge(sides: dict[str, Side], change: Change | None, threshold: float) -> t
     base, new = (len(s.compiling) / (len(s.compiling) + len(s.lengths)) for s in sides.values())
     if verdict == "pass" and new - base > _MOSTLY_COMPILING:
         return "unknown", f"The new run compiles in {new:.0%} of its steps, which are left out."
+    for label, side in sides.items():
+        if verdict == "pass" and side.misses_its_work:
+            return "unknown", (
+                f"Most of the {label} run's device work lies outside its steps, and cannot be tied "
+                "to one. Wait for the result inside each step, with block_until_ready() in JAX."
+            )
     return verdict, {
         "regression": f"The whole interval is above {limit}.",
         "pass": f"The whole interval is below {limit}.",
@@ -168,6 +175,13 @@ def _notes(before: Side, after: Side, verdict: str, threshold: float) -> Iterato
         yield (
             f"The mean step grew by {mean:.0%}, so some steps are much slower: see steps.outliers."
         )
+    if any(sum(s.lengths) > _WELL_PAST_THE_MARKER * sum(s.marked) for s in (before, after)):
+        yield (
+            "The host runs ahead of the device, so steps are timed to the end of the work that "
+            "they launched. The parts of a step cover only its marker."
+        )
+    if unfinished := before.unfinished + after.unfinished:
+        yield f"Left out: {count(unfinished, 'step')} with work still queued when its trace ended."
     if before.devices != after.devices:
         old, new = (listed(side.devices) or "no named device" for side in (before, after))
         yield f"The hardware differs: {old} against {new}."

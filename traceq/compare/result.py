@@ -12,7 +12,7 @@ class Run:
     devices: list[str]
     # The steps compared, and the numbers of those left out.
     steps: int
-    warm_up: list[int]
+    warmup: list[int]
     compiling: list[int]
     median_ns: int | None
 

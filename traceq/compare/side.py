@@ -9,11 +9,22 @@ from numpy.typing import NDArray
 
 from traceq.compare.statistics import warm_up_steps
 from traceq.dataset import Dataset, Question
-from traceq.figures import question
 from traceq.integrity.results import CheckResult
 from traceq.table import Table
 
 PARTS = ("compute", "exposed_comm", "exposed_transfer", "input", "host", "idle")
+_QUERIES = (
+    "steps.breakdown",
+    "steps.elapsed",
+    "compile.events",
+    "ops.per_step",
+    "kernels.per_step",
+)
+_ABOUT_THE_TRACE = """
+SELECT devices, unclaimed_ns > (SELECT sum(elapsed) FROM _step_elapsed) AS misses_its_work
+FROM ml_trace, _unclaimed_work
+"""
+_Row = dict[str, Any]
 # The ranks of one cycle run a step together, so they are one sample, not many.
 _StepKey = tuple[object, int, int]  # The run, the step's number, and which time that number came.
 
@@ -23,33 +34,44 @@ class Side:
     check: CheckResult
     devices: list[str]
     lengths: list[int] = field(default_factory=list)
-    warm_up: list[int] = field(default_factory=list)
+    # The same steps' markers, which are shorter where the host runs ahead of the device.
+    marked: list[int] = field(default_factory=list)
+    # Steps left out because the trace ends while their work is still queued.
+    unfinished: int = 0
+    # Whether a trace has more work of unknown launch outside its steps than time inside them.
+    misses_its_work: bool = False
+    warmup: list[int] = field(default_factory=list)
     compiling: list[int] = field(default_factory=list)
     # The median per step, by ("part" | "op" | "kernel", name).
     costs: dict[tuple[str, str], float] = field(default_factory=dict)
 
 
 def measure(dataset: Dataset, warmup: int | None) -> Side:
-    names = ("steps.breakdown", "compile.events", "ops.per_step", "kernels.per_step")
-    hardware = Question("SELECT devices FROM ml_trace", args=frozenset())
-    answers = dataset.ask_all([*map(question, names), hardware], tagged=True)
+    questions = [*map(Question.named, _QUERIES), Question.internal(_ABOUT_THE_TRACE)]
+    answers = dataset.ask_all(questions, tagged=True)
     if dataset.failures:
         raise dataset.failures[0]
-    parts, compiles, ops, kernels, traces = (
+    parts, elapsed, compiles, ops, kernels, traces = (
         answer.records() if isinstance(answer, Table) else [] for answer in answers
     )
     check = dataset.losses()
     side = Side(check, sorted({row["devices"] for row in traces if row["devices"]}))
+    side.misses_its_work = any(row["misses_its_work"] for row in traces)
     run_of = {t.path: t.path if t.rank is None else t.cycle for t in check.traces}
 
-    steps: dict[_StepKey, list[dict[str, Any]]] = defaultdict(list)
+    steps: dict[_StepKey, list[_Row]] = defaultdict(list)
     repeats: dict[tuple[str, int], int] = defaultdict(int)
-    for row in parts:
+    for row in _with_elapsed(parts, elapsed):
         repeats[row["trace"], row["step"]] += 1
         steps[run_of[row["trace"]], row["step"], repeats[row["trace"], row["step"]]].append(row)
+    finished = {
+        key: rows for key, rows in steps.items() if all(r["elapsed_ns"] is not None for r in rows)
+    }
+    side.unfinished, steps = len(steps) - len(finished), finished
     compiled: set[tuple[object, int]] = {(run_of[row["trace"]], row["step"]) for row in compiles}
     kept = _steady(steps, compiled, warmup, side)
-    side.lengths = [max(row["dur_ns"] for row in steps[key]) for key in kept]
+    side.lengths = [max(row["elapsed_ns"] for row in steps[key]) for key in kept]
+    side.marked = [max(row["dur_ns"] for row in steps[key]) for key in kept]
     if not kept:
         return side
 
@@ -71,8 +93,14 @@ def measure(dataset: Dataset, warmup: int | None) -> Side:
     return side
 
 
+def _with_elapsed(parts: list[_Row], elapsed: list[_Row]) -> list[_Row]:
+    profiled = {row["trace"] for row in parts}  # A log has steps, but no breakdown.
+    timed = (row for row in elapsed if row["trace"] in profiled)
+    return [row | more for row, more in zip(parts, timed, strict=True)]
+
+
 def _steady(
-    steps: dict[_StepKey, list[dict[str, Any]]],
+    steps: dict[_StepKey, list[_Row]],
     compiled: set[tuple[object, int]],
     warmup: int | None,
     side: Side,
@@ -82,9 +110,9 @@ def _steady(
         runs[key[0]].append(key)
     kept = []
     for keys in runs.values():
-        lengths = [max(row["dur_ns"] for row in steps[key]) for key in keys]
+        lengths = [max(row["elapsed_ns"] for row in steps[key]) for key in keys]
         skipped = warm_up_steps(lengths) if warmup is None else warmup
-        side.warm_up += [key[1] for key in keys[:skipped]]
+        side.warmup += [key[1] for key in keys[:skipped]]
         side.compiling += [key[1] for key in keys[skipped:] if key[:2] in compiled]
         kept += [key for key in keys[skipped:] if key[:2] not in compiled]
     return kept

@@ -181,5 +181,5 @@ def _weigh(opinions: list[Opinion], problems: list[str]) -> HangResult:
     health = {opinion.is_healthy for opinion in opinions} - {None}
     verdict = FAULT if errors(findings) else HEALTHY if health == {True} else UNKNOWN
     culprits = next((opinion.culprits for opinion in opinions if opinion.culprits), set())
-    evidence = [opinion.summary for opinion in opinions if opinion.summary]
-    return HangResult(verdict, sorted(culprits), findings, evidence)
+    summaries = [opinion.summary for opinion in opinions if opinion.summary]
+    return HangResult(verdict, sorted(culprits), findings, summaries)

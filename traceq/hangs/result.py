@@ -1,4 +1,4 @@
-"""What `hang` returns. The field names are also the keys of its JSON."""
+"""What each kind of evidence shows, and what `hang` makes of them all."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -21,13 +21,16 @@ class Opinion:
 
 @dataclass(frozen=True, repr=False)
 class HangResult:
-    """`culprits` are sorted global ranks; a fault may have none that the evidence singles out."""
+    """The field names are also the keys of the JSON.
+
+    `culprits` are sorted global ranks; a fault may have none that the evidence singles out.
+    """
 
     verdict: str
     culprits: list[int]
     findings: list[Finding]
     # A sentence on each kind of evidence that was read.
-    evidence: list[str]
+    summaries: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         """What `traceq hang --format json` prints."""

@@ -50,7 +50,7 @@ def _sentences(result: DiffResult) -> Iterator[str]:
 def _describe(run: Run) -> str:
     left_out = [
         f"{numbered('step', steps, 5)} ({why})"
-        for why, steps in (("warm-up", run.warm_up), ("compiling", run.compiling))
+        for why, steps in (("warm-up", run.warmup), ("compiling", run.compiling))
         if steps
     ]
     without = f", leaving out {' and '.join(left_out)}" if left_out else ""

@@ -14,7 +14,7 @@ def as_text(result: HangResult) -> str:
         lines = ["healthy: nothing here shows a hang"]
     else:
         lines = ["UNKNOWN: this evidence does not settle it"]
-    lines += [f"  {sentence}" for sentence in result.evidence]
+    lines += [f"  {sentence}" for sentence in result.summaries]
     for entry in result.findings:
         lines += [""] * (entry.severity == ERROR) + list(finding_lines(entry))
     return "\n".join(lines)

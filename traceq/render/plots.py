@@ -87,7 +87,8 @@ def step_times(summary: Table, check: CheckResult) -> Figure:
         for rows in traces.values():
             marker = "o" if len(rows) <= 100 else ""
             steps, lengths = [row["step"] for row in rows], [row["dur_ns"] for row in rows]
-            axes.plot(steps, lengths, marker=marker, markersize=3.5, label=_name_of(rows[0]))
+            name = _name_of(rows[0]) if len(traces) > 1 else "the step's marker"
+            axes.plot(steps, lengths, marker=marker, markersize=3.5, label=name)
     else:
         by_step: dict[int, list[int]] = defaultdict(list)
         for row in summary.records():
@@ -96,14 +97,27 @@ def step_times(summary: Table, check: CheckResult) -> Figure:
         low, middle, high = np.array([np.percentile(by_step[s], (0, 50, 100)) for s in steps]).T
         axes.fill_between(steps, low, high, color=BLUE, alpha=0.2, label="range over ranks")
         axes.plot(steps, middle, color=BLUE, marker=".", label="median")
-    if len(traces) > 1:
+    if _draw_elapsed(axes, summary) or len(traces) > 1:
         _legend(figure, _MOST_LINES)
-    axes.set_ylim(0, max(summary.column("dur_ns")) * 1.1 + 1)
+    axes.set_ylim(0, axes.dataLim.y1 * 1.1 + 1)
     axes.set_xlabel("step")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter(_formatter(words.duration))
     axes.grid(axis="y", alpha=0.3)
     return figure
+
+
+def _draw_elapsed(axes: Axes, summary: Table) -> bool:
+    """Only where the markers alone would mislead."""
+    known = [row for row in summary.records() if row["elapsed_ns"] is not None]
+    if sum(row["elapsed_ns"] for row in known) <= 1.2 * sum(row["dur_ns"] for row in known):
+        return False
+    longest: dict[int, int] = defaultdict(int)
+    for row in known:
+        longest[row["step"]] = max(longest[row["step"]], row["elapsed_ns"])
+    steps, lengths = zip(*sorted(longest.items()), strict=True)
+    axes.plot(steps, lengths, "--", color="black", linewidth=1, label="with the work it launched")
+    return True
 
 
 def breakdown(parts: Table, check: CheckResult) -> Figure:

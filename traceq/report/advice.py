@@ -29,6 +29,11 @@ _WORDS = {
         "Synchronising with the host drains the device's queue",
         "Keep values on the device: no .item(), .cpu(), np.asarray or printing inside the step.",
     ),
+    "queued": (
+        "The device shows no work, although some is queued",
+        "Many tiny kernels leave such gaps: fuse them. A long gap is a wait for another stream or "
+        "process, or a graph whose kernels the profiler did not record.",
+    ),
     "recompiles": (
         "Code is compiled again after warm-up",
         "Pad inputs to fixed shapes, or mark the dimensions that vary as dynamic.",

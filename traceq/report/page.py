@@ -11,7 +11,7 @@ from traceq import words
 from traceq._version import __version__
 from traceq.dataset import Dataset, Question
 from traceq.errors import TraceqError
-from traceq.figures import PICTURES, plots_module, question
+from traceq.figures import PICTURES, plots_module
 from traceq.integrity.results import CheckResult
 from traceq.render.html import check_html
 from traceq.render.tables import for_people
@@ -108,19 +108,19 @@ def build(dataset: Dataset) -> str:
 
 
 def _questions(traces: int) -> dict[str, Question]:
-    questions = {"steps.advice": question("steps.advice")}
+    questions = {"steps.advice": Question.named("steps.advice")}
     if traces > 1:
         mean = _ADVICE_FOR_A_JOB.format(traces=traces)
         questions["steps.advice"] = replace(questions["steps.advice"], then=[mean])
     for section in _SECTIONS:
         if section.query and section.combined and traces > 1:
-            each = question(section.query, limit=200)
+            each = Question.named(section.query, limit=200)
             questions[section.query] = replace(each, then=[section.combined])
-        elif section.query and (traces > 1 or not section.query.startswith("ranks.")):
-            questions[section.query] = question(section.query)
+        elif section.query:
+            questions[section.query] = Question.named(section.query)
     for name, picture in PICTURES.items():
         questions |= {f"{name} {at}": asked for at, asked in enumerate(picture.questions())}
-    return questions
+    return {key: asked for key, asked in questions.items() if traces > 1 or not asked.spans_job}
 
 
 def _shown(table: Table | None, traces: int) -> dict[str, Any] | None:
