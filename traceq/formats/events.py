@@ -90,7 +90,8 @@ class KindTable(dict[tuple[str, str, str, Id, Id | None], int]):
         return index
 
     def indexes(self, events: list[Event]) -> NDArray[np.int32]:
-        return np.array([self[e.ph, e.cat, e.name, e.pid, e.tid] for e in events], np.int32)
+        found = [self[e.ph, e.cat, e.name, e.pid, e.tid] for e in events]
+        return np.fromiter(found, np.int32, len(found))
 
 
 @dataclass

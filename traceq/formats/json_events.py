@@ -53,8 +53,8 @@ class RunDecoder:
                 events = self._typed.decode(text)
             except msgspec.ValidationError:
                 return _decode_loosely(text)
-            start = np.array([event.ts for event in events], np.float64)
-            dur = np.array([event.dur for event in events], np.float64)
+            start = np.fromiter([event.ts for event in events], np.float64, len(events))
+            dur = np.fromiter([event.dur for event in events], np.float64, len(events))
             if not (np.abs(start) >= _EXACT_BELOW_US).any() and (dur < _EXACT_BELOW_US).all():
                 lengths = np.where(dur < 0, UNFINISHED, _nanoseconds(np.maximum(dur, 0)))
                 return Run(events, _nanoseconds(start), lengths)

@@ -26,6 +26,8 @@ _SEPARATORS = re.compile(rb"[\s,]*")
 _INVALID = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 # Mending looks ahead. Staying this far from the buffer's end makes it blind to where chunks split.
 _LOOKAHEAD_BYTES = 4096
+# A run's objects are made, read and freed in turn, which is quickest inside the CPU's cache.
+_RUN_BYTES = 256 * 1024
 _ANY = msgspec.json.Decoder(float_hook=float)
 
 
@@ -35,7 +37,7 @@ class EventStream(Generic[T]):
     def __init__(self, chunks: Chunks, decode: Callable[[bytes], T], damage: list[Damage]) -> None:
         self.header: dict[str, Any] = {}
         self.repairs: Counter[str] = Counter()
-        self._chunks = chunks
+        self._chunks = _in_pieces(chunks)
         self._decode = decode
         self._damage = damage
         self._buffer = b""
@@ -62,8 +64,8 @@ class EventStream(Generic[T]):
                 "writes that; check where the file came from."
             )
         # Doubling keeps the retries on one huge event linear.
-        pieces, wanted = [self._buffer], len(self._buffer) if stuck else 0
-        wanted = min(wanted, limit - len(self._buffer))
+        wanted = min(len(self._buffer) if stuck else 0, limit - len(self._buffer))
+        pieces = [memoryview(self._buffer)]
         while wanted >= 0 and (chunk := next(self._chunks, None)) is not None:
             pieces.append(chunk)
             wanted -= len(chunk)
@@ -169,6 +171,12 @@ class EventStream(Generic[T]):
             position = end
             yield event
         self._buffer = buffer[position:]
+
+
+def _in_pieces(chunks: Chunks) -> Iterator[memoryview]:
+    for chunk in chunks:
+        for at in range(0, len(chunk), _RUN_BYTES):
+            yield memoryview(chunk)[at : at + _RUN_BYTES]
 
 
 def _last_boundary(buffer: bytes) -> tuple[int, int] | None:
