@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import subprocess
 import sys
 import time
 import warnings
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import traceq
 from benchmarks import inputs
-from benchmarks.measure import Measured, measure, one_core
+from benchmarks.measure import Measured, measure
 from traceq.catalog import Packs
 from traceq.loading import session
 
@@ -23,14 +24,18 @@ COMMAND = inputs.venv("traceq", f"{inputs.ROOT}[plot]", again=True) / "traceq"
 TOP_OPS = "SELECT name, sum(dur) FROM slice GROUP BY name ORDER BY 2 DESC LIMIT 20"
 
 
-def row(work: str, result: Measured, yardstick: Measured | None = None) -> Measured:
-    ratio = f"{result.seconds / yardstick.seconds:.1f}x" if yardstick else ""
-    print(f"| {work} | {result.seconds:.2f} s | {ratio} | {result.peak_mb:,.0f} MB |", flush=True)
-    return result
+def table(results: dict[str, Measured], ratios: bool = True) -> None:
+    """Ratios are to the first row."""
+    first = next(iter(results.values()))
+    print("\n| Work | Best | Median | Peak memory |\n|---|---:|---:|---:|")
+    for work, result in results.items():
+        pairs = (result.best, first.best), (result.median, first.median)
+        best, median = (f"{own:.2f} s" + f" ({own / base:.1f}x)" * ratios for own, base in pairs)
+        print(f"| {work} | {best} | {median} | {result.peak_mb:,.0f} MB |", flush=True)
 
 
-def gzip_yardstick() -> Measured:
-    return row("`gzip -t`, large", measure(["gzip", "-t", inputs.large_trace()]))
+def yardstick() -> dict[str, list[object]]:
+    return {"`gzip -t`, large": ["gzip", "-t", inputs.large_trace()]}
 
 
 def forget_traces() -> None:
@@ -38,77 +43,99 @@ def forget_traces() -> None:
 
 
 def speed() -> None:
-    large, yardstick = inputs.large_trace(), gzip_yardstick()
+    large = inputs.large_trace()
     forget_traces()
-    row("`check`, large", measure([COMMAND, "check", large]), yardstick)
-    row("`check`, XSpace", measure([COMMAND, "check", inputs.flooded_xspace()]), yardstick)
-    top = [COMMAND, "run", large, "ops.top"]
-    row("`run ops.top --no-cache`, large", measure([*top, "--no-cache"]), yardstick)
-    row("`run ops.top`, filling the cache", measure(top, 1, before=forget_traces), yardstick)
-    row("`run ops.top`, from the cache", measure(top), yardstick)
-    row("`run steps.summary`, from the cache", measure([*top[:3], "steps.summary"]), yardstick)
+    commands = {
+        "`check`, large": [COMMAND, "check", large],
+        "`check`, XSpace": [COMMAND, "check", inputs.flooded_xspace()],
+        "`run ops.top --no-cache`, large": [COMMAND, "run", large, "ops.top", "--no-cache"],
+        "`run ops.top`, from the cache": [COMMAND, "run", large, "ops.top"],
+        "`run steps.summary`, from the cache": [COMMAND, "run", large, "steps.summary"],
+    }
+    subprocess.run(commands["`run ops.top`, from the cache"], stdout=subprocess.DEVNULL, check=True)
+    table(measure(yardstick() | commands, runs=9))
     own = [COMMAND, "sql", large, TOP_OPS]
-    row("`sql` with every arg, filling the cache", measure(own, 1, before=forget_traces), yardstick)
-    row("`sql`, from the cache", measure(own), yardstick)
-    row("`--help`", measure([COMMAND, "--help"], runs=9))
-    row("`check`, small", measure([COMMAND, "check", SMALL], runs=9))
-    row("`sql`, small", measure([COMMAND, "sql", SMALL, TOP_OPS], runs=9))
-    page = inputs.WORK / "report.html"
-    result = measure([COMMAND, "report", large, "-o", page, "--no-cache"], runs=1)
-    row(f"`report --no-cache`, large ({page.stat().st_size / 1e6:.2f} MB page)", result, yardstick)
+    subprocess.run(own, stdout=subprocess.DEVNULL, check=True)
+    table(measure(yardstick() | {"`sql`, from the cache": own}, runs=9))
+
+
+def first_loads() -> None:
+    large, page = inputs.large_trace(), inputs.WORK / "report.html"
+    commands = {
+        "`run ops.top`, filling the cache": [COMMAND, "run", large, "ops.top"],
+        "`sql` with every arg, filling the cache": [COMMAND, "sql", large, TOP_OPS],
+        "`report`, filling the cache": [COMMAND, "report", large, "-o", page],
+    }
+    table(measure(yardstick() | commands, runs=3, before=forget_traces))
+    print(f"The report is {page.stat().st_size / 1e6:.2f} MB.")
+
+
+def start_up() -> None:
+    commands = {
+        "`--help`": [COMMAND, "--help"],
+        "`check`, small": [COMMAND, "check", SMALL],
+        "`sql`, small": [COMMAND, "sql", SMALL, TOP_OPS],
+    }
+    table(measure(commands, runs=25), ratios=False)
 
 
 def peers() -> None:
-    large, yardstick = inputs.large_trace(), gzip_yardstick()
+    large = inputs.large_trace()
     load = "import gzip, json, sys; json.load(gzip.open(sys.argv[1]))"
-    row("`json.load`, large", measure([sys.executable, "-c", load, large], runs=1), yardstick)
-    if NATIVE:
-        row("Native Perfetto, large", measure([NATIVE, "-Q", TOP_OPS, large], runs=3), yardstick)
     convert = (
         "import sys; from xprof.convert.raw_to_tool_data import xspace_to_tool_data as convert; "
         "assert convert([sys.argv[1]], 'trace_viewer', {'use_saved_result': False})[0]"
     )
     copy = shutil.copy(inputs.flooded_xspace(), inputs.WORK)  # XProf writes beside its input.
     xprof = inputs.venv("xprof", "xprof") / "python"
-    row("XProf's conversion, XSpace", measure([xprof, "-c", convert, copy], runs=1), yardstick)
-    hta = inputs.venv("hta", "traceinsight") / "python"
+    commands = {
+        "`json.load`, large": [sys.executable, "-c", load, large],
+        "XProf's conversion, XSpace": [xprof, "-c", convert, copy],
+    }
+    if NATIVE:
+        commands["Native Perfetto, large"] = [NATIVE, "-Q", TOP_OPS, large]
+    table(measure(yardstick() | commands, runs=3))
+
+    hta, rank = inputs.venv("hta", "traceinsight") / "python", inputs.job(1)
     analyse = (
         "import sys; from hta.trace_analysis import TraceAnalysis as T; T(trace_dir=sys.argv[1])"
     )
-    rank = inputs.job(1)
-    row("HolisticTraceAnalysis loading 25,000 events", measure([hta, "-c", analyse, rank], runs=1))
-    row("`run ops.top` on the same", measure([COMMAND, "run", rank, "ops.top", "--no-cache"]))
+    commands = {
+        "`run ops.top`, 25,000 events": [COMMAND, "run", rank, "ops.top", "--no-cache"],
+        "HolisticTraceAnalysis loading the same": [hta, "-c", analyse, rank],
+    }
+    table(measure(commands, runs=3))
 
 
 def _growth(verb: str, *arguments: str, runs: int) -> None:
-    first = None
-    for times in (1, 5, 10):
-        result = measure([COMMAND, verb, inputs.longer_trace(times), *arguments], runs)
-        first = first or result
-        row(f"`{verb}`, large x {times}", result, first)
+    commands = {
+        f"`{verb}`, large x {times}": [COMMAND, verb, inputs.longer_trace(times), *arguments]
+        for times in (1, 5, 10)
+    }
+    table(measure(commands, runs))
 
 
 def scale_check() -> None:
-    _growth("check", runs=3)
+    _growth("check", runs=9)
 
 
 def scale_sql() -> None:
-    _growth("sql", TOP_OPS, "--no-cache", runs=1)
+    _growth("sql", TOP_OPS, "--no-cache", runs=3)
 
 
 def ranks() -> None:
-    with one_core():
-        alone = row("`check`, 256 ranks, one core", measure([COMMAND, "check", inputs.job(256)], 3))
-    for number in (256, 32):
-        result = measure([COMMAND, "check", inputs.job(number), "--jobs", 2], 3)
-        speedup = f"{alone.seconds / result.seconds:.2f} times as fast; " * (number == 256)
-        row(
-            f"`check`, {number} ranks, two cores ({speedup}parent {result.parent_mb:.0f} MB)",
-            result,
-        )
+    one_core = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    commands = {
+        "`check`, 256 ranks, two cores": [COMMAND, "check", inputs.job(256), "--jobs", 2],
+        "`check`, 256 ranks, one core": [*one_core, COMMAND, "check", inputs.job(256)],
+        "`check`, 32 ranks, two cores": [COMMAND, "check", inputs.job(32), "--jobs", 2],
+    }
+    table(results := measure(commands, runs=5))
+    print("The parent alone:", ", ".join(f"{r.parent_mb:.0f} MB" for r in results.values()))
     dumps = inputs.dumps(1024, 2000)
     assert traceq.hang(dumps).culprits == [700]
-    row("`hang`, 1,024 ranks of 2,000 entries", measure([COMMAND, "hang", dumps], 1, exit_code=1))
+    commands = {"`hang`, 1,024 ranks of 2,000 entries": [COMMAND, "hang", dumps]}
+    table(measure(commands, runs=3, exit_code=1), ratios=False)
 
 
 def packs() -> None:
@@ -122,7 +149,7 @@ def packs() -> None:
         chosen = {path.parent: path for path in readable}.values()
         if times := [timed for path in chosen for timed in _query_times(path)]:
             seconds, name = max(times)
-            print(f"| Slowest query after loading, {label}: `{name}` | {seconds:.2f} s | | |")
+            print(f"The slowest query after loading, {label}: `{name}`, {seconds:.2f} s.")
 
 
 def _query_times(path: Path) -> Iterator[tuple[float, str]]:
@@ -136,11 +163,12 @@ def _query_times(path: Path) -> Iterator[tuple[float, str]]:
 
 
 SECTIONS = {
-    section.__name__: section for section in (speed, peers, scale_check, scale_sql, ranks, packs)
+    section.__name__: section
+    for section in (speed, first_loads, start_up, peers, scale_check, scale_sql, ranks, packs)
 }
 
 if __name__ == "__main__":
-    measure([COMMAND, "engine"], runs=1)  # Compiles it.
+    subprocess.run([COMMAND, "engine"], check=True)  # Compiles it.
     for section_name in sys.argv[1:] or SECTIONS:
-        print(f"\n{section_name}\n\n| Work | Time | Ratio | Peak memory |\n|---|---:|---:|---:|")
+        print(f"\n{section_name}")
         SECTIONS[section_name]()

@@ -1,45 +1,56 @@
 """Wall time and peak memory of whole commands."""
 
 import contextlib
-import os
+import itertools
+import statistics
 import subprocess
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import psutil
 
 
-@dataclass(frozen=True)
+@dataclass
 class Measured:
-    seconds: float
     # The command with every process below it, and its first process alone.
     peak_mb: float
     parent_mb: float
+    times: list[float] = field(default_factory=list)
+
+    @property
+    def best(self) -> float:
+        return min(self.times)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.times)
 
 
 def measure(
-    command: list[object],
-    runs: int = 5,
+    commands: dict[str, list[object]],
+    runs: int,
     exit_code: int = 0,
     before: Callable[[], None] = lambda: None,
-) -> Measured:
-    """The best of `runs`, since neighbours on shared cores only ever add time.
+) -> dict[str, Measured]:
+    """The commands take turns, so that a busy spell on shared cores slows all of them.
 
-    Memory comes from a run before them, because watching it takes time too.
+    Memory comes from a run before the timed ones, because watching it takes time too.
     """
-    words = list(map(str, command))
-    before()
-    peak, parent = _watch_memory(subprocess.Popen(words, stdout=subprocess.DEVNULL))
-    times = []
-    for _ in range(runs):
+    words = {name: list(map(str, command)) for name, command in commands.items()}
+    results = {}
+    for name, command in words.items():
+        before()
+        peak, parent = _watch_memory(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        results[name] = Measured(peak / 1e6, parent / 1e6)
+    for _, (name, command) in itertools.product(range(runs), words.items()):
         before()
         began = time.perf_counter()
-        done = subprocess.run(words, stdout=subprocess.DEVNULL)
-        times.append(time.perf_counter() - began)
+        done = subprocess.run(command, stdout=subprocess.DEVNULL)
+        results[name].times.append(time.perf_counter() - began)
         if done.returncode != exit_code:
-            raise SystemExit(f"{' '.join(words)} exited with {done.returncode}")
-    return Measured(min(times), peak / 1e6, parent / 1e6)
+            raise SystemExit(f"{' '.join(command)} exited with {done.returncode}")
+    return results
 
 
 def _watch_memory(process: subprocess.Popen[bytes]) -> tuple[int, int]:
@@ -51,13 +62,3 @@ def _watch_memory(process: subprocess.Popen[bytes]) -> tuple[int, int]:
             peak, parent = max(peak, sum(sizes)), max(parent, sizes[0])
         time.sleep(0.02)
     return peak, parent
-
-
-@contextlib.contextmanager
-def one_core():
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [min(cores)])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
