@@ -78,3 +78,5 @@ def main() -> None:
             raise
         complain(f"Internal error ({error!r}). Set TRACEQ_DEBUG=1 to see where, and report it.")
         sys.exit(2)
+    finally:
+        gc.freeze()  # Python's last collection, over every module, would be a fifth of a short run.
