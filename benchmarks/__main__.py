@@ -120,7 +120,7 @@ def scale_check() -> None:
 
 
 def scale_sql() -> None:
-    _growth("sql", TOP_OPS, "--no-cache", runs=3)
+    _growth("sql", TOP_OPS, "--no-cache", runs=2)
 
 
 def ranks() -> None:

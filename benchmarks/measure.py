@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from subprocess import DEVNULL, PIPE
 
 import psutil
 
@@ -41,15 +42,15 @@ def measure(
     results = {}
     for name, command in words.items():
         before()
-        peak, parent = _watch_memory(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        peak, parent = _watch_memory(subprocess.Popen(command, stdout=DEVNULL, stderr=DEVNULL))
         results[name] = Measured(peak / 1e6, parent / 1e6)
     for _, (name, command) in itertools.product(range(runs), words.items()):
         before()
         began = time.perf_counter()
-        done = subprocess.run(command, stdout=subprocess.DEVNULL)
+        done = subprocess.run(command, stdout=DEVNULL, stderr=PIPE, text=True)
         results[name].times.append(time.perf_counter() - began)
         if done.returncode != exit_code:
-            raise SystemExit(f"{' '.join(command)} exited with {done.returncode}")
+            raise SystemExit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
     return results
 
 
