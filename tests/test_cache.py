@@ -5,7 +5,6 @@ import pytest
 from builders import FIXTURES, cpu_steps, kineto, query, span
 
 import traceq
-from traceq.catalog import Packs
 from traceq.dataset import Dataset, Question
 from traceq.files import private_cache_dir
 from traceq.loading import cache, session
@@ -79,7 +78,7 @@ def test_a_damaged_entry_is_discarded(path, loads, pattern, cut):
 def test_a_users_sql_never_gets_a_packs_image(path, loads):
     for name in ("ops.top", "steps.breakdown"):
         dataset = Dataset(path)
-        dataset.ask(Question.of(Packs().queries[name], {}))
+        dataset.ask(Question.named(name))
         dataset.close()
     assert len(loads) == 1
     assert query(path, "SELECT max(ml_arg(arg_set_id, 'private')) FROM slice") == [(7,)]

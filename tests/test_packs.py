@@ -188,7 +188,7 @@ def test_by_eye(gpu, name):
 def test_loading_only_a_querys_args_changes_nothing(gpu, gpu_path, name):
     dataset = Dataset(gpu_path)
     dataset.options = type(dataset.options)(use_cache=False)
-    table = dataset.ask(Question.of(Packs().queries[name], {}))
+    table = dataset.ask(Question.named(name))
     dataset.close()
     assert table.rows == rows(gpu.run(name))
 
