@@ -8,7 +8,7 @@ import pytest
 from builders import FIXTURES, codes, cpu_steps, kineto, only, plain, query, span, xspace
 
 from traceq.formats.chrome.json_events import RunDecoder
-from traceq.formats.chrome.json_stream import EventStream
+from traceq.formats.chrome.json_stream import Chunk, EventStream
 
 # As Kineto lays an event out.
 EVENT = b"""{
@@ -71,7 +71,7 @@ def read_in_chunks(data, sizes):
         chunks.append(data[position : position + (size := sizes())])
         position += size
     damage = []
-    stream = EventStream(iter(chunks), RunDecoder(), damage)
+    stream = EventStream(map(Chunk, chunks), RunDecoder(), damage)
     events = [(e.name, t) for run in stream for e, t in zip(run.events, run.start, strict=True)]
     return events, stream.header, +stream.repairs, damage
 

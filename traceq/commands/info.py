@@ -73,9 +73,9 @@ def info(
 
     Raises `UnreadableError` if no input can be read.
     """
-    found = discover(paths)
-    work = partial(_describe, ReadOptions(step_name, engine, step_regex))
-    results = Workers(jobs, executor).map(work, found.inputs)
+    found, workers = discover(paths), Workers(jobs, executor)
+    options = workers.reading(ReadOptions(step_name, engine, step_regex), found.inputs)
+    results = workers.map(partial(_describe, options), found.inputs)
     traces = [result for result in results if isinstance(result, TraceInfo)]
     failures = [result for result in results if isinstance(result, TraceqError)]
     errors = [str(failure) for failure in failures]

@@ -4,22 +4,21 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from traceq.base.errors import BadInput, EngineError, QueryError
 from traceq.base.limits import MIB
 from traceq.base.protobuf import build_messages, text
 from traceq.base.table import Cell, Table
 from traceq.engine import framing
+from traceq.engine.inserts import insert_statements
 from traceq.engine.locate import native_engine
 from traceq.engine.process import EngineProcess
-from traceq.engine.sqltext import explain, identifier, literal
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+from traceq.engine.sqltext import explain
 
 SCHEMA = {
     "TraceProcessorRpc": """1 seq int64, 2 request int32, 5 fatal_error string,
@@ -38,7 +37,6 @@ _Rpc = build_messages(SCHEMA).TraceProcessorRpc
 _APPEND, _FINALIZE, _QUERY, _STATUS = 1, 2, 3, 10
 _APPEND_BYTES = 8 * MIB
 _APPENDS_IN_FLIGHT = 16
-_ROWS_PER_INSERT = 500
 
 
 class Engine:
@@ -89,10 +87,8 @@ class Engine:
         for columns, batches in self._results(sql):
             yield Table(columns, _rows(batches, len(columns)))
 
-    def integers(self, sql: str, columns: int) -> "NDArray[np.int64]":
+    def integers(self, sql: str, columns: int) -> NDArray[np.int64]:
         """A query's columns, which must hold only integers. This is much faster than its rows."""
-        import numpy as np
-
         parts = [batch.varint_cells[:] for _, batches in self._results(sql) for batch in batches]
         return np.fromiter(itertools.chain(*parts), np.int64).reshape(-1, columns).T
 
@@ -118,9 +114,8 @@ class Engine:
             raise QueryError(explain(error, sql))
 
     def insert(self, table: str, rows: Iterable[Sequence[Cell]]) -> None:
-        values = (f"({','.join(map(literal, row))})" for row in rows)
-        while some := ",".join(itertools.islice(values, _ROWS_PER_INSERT)):
-            self.query(f"INSERT INTO {identifier(table)} VALUES {some}")
+        for statement in insert_statements(table, rows):
+            self.query(statement)
 
     def save_image(self, path: Path, most_bytes: int) -> bool:
         return self._image_command(framing.SAVE_IMAGE, path, most_bytes)

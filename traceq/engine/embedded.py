@@ -15,10 +15,10 @@ from isal.isal_zlib import crc32
 
 from traceq.base import system
 from traceq.base.limits import MIB
+from traceq.base.processes import exit_with
 from traceq.engine import framing
 from traceq.engine.compiling import load_module
 from traceq.engine.emscripten import Host
-from traceq.engine.lifeline import exit_with
 
 _REQUEST_BYTES = 4 * MIB
 # The module's own C stack is 64 KiB and unguarded, which a long query overflows.

@@ -1,33 +1,15 @@
-"""Ends child processes when their parent is gone, even if it was killed.
+"""Guards a native engine, so that it ends when traceq is gone, even if traceq was killed.
 
-Linux's parent-death signal will not do: it fires when the *thread* that started the child ends.
-Run as a program, this guards a native engine: `lifeline PARENT_PID COMMAND...`.
+python -m traceq.engine.lifeline PARENT_PID COMMAND...
 """
 
-import os
+import subprocess
 import sys
-import threading
-import time
-from collections.abc import Callable
 
-from traceq.base import system
-
-POLL_SECONDS = 0.2
-
-
-def exit_with(parent: int, first: Callable[[], None] = lambda: None) -> None:
-    def watch() -> None:
-        while system.parent_is_alive(parent):
-            time.sleep(POLL_SECONDS)
-        first()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+from traceq.base.processes import exit_with
 
 
 def guard(parent: int, command: list[str]) -> int:
-    import subprocess
-
     try:
         child = subprocess.Popen(command)
     except OSError as error:

@@ -105,6 +105,18 @@ class Batch:
     hints: HintColumns = field(default_factory=dict)
 
 
+@dataclass
+class Columns:
+    """A batch without its events."""
+
+    kind: NDArray[np.int32]
+    start: Column
+    dur: Column
+    hints: HintColumns
+    # The args in `ReadOptions.kept_args`, as a compressed line of JSON for each event.
+    args: bytes | None = None
+
+
 def encode_args(args: dict[str, Any], wanted: ArgNames = None) -> msgspec.Raw:
     if wanted is not None:
         args = {name: value for name, value in args.items() if name in wanted}

@@ -55,15 +55,15 @@ class Sparse(NamedTuple):
         return np.where(self.spans[at] == spans, self.values[at], ABSENT)
 
 
-def as_columns(hinted: Iterable[tuple[int, Hints]]) -> HintColumns:
-    pairs = list(hinted)
-    positions = [at for at, _ in pairs]
-    by_field = zip(*(msgspec.structs.astuple(entry) for _, entry in pairs), strict=True)
+def as_columns(positions: Sequence[int], hints: Iterable[Hints]) -> HintColumns:
+    by_field = zip(*map(msgspec.structs.astuple, hints), strict=True)
     columns: HintColumns = {}
     for name, values in zip(Hints.__struct_fields__, by_field, strict=False):
         if values.count(None) < len(values):
             present = [value is not None for value in values]
-            columns[name] = list(compress(positions, present)), list(compress(values, present))
+            kept = list(compress(values, present))
+            at = np.array(positions)[present]
+            columns[name] = at, kept if name in TEXT_FIELDS else as_integers(kept)
     return columns
 
 

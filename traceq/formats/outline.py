@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from traceq.formats.capture_record import find_capture, read_capture
 from traceq.formats.categories import WINDOW, categorise
-from traceq.formats.events import SPAN, UNFINISHED, Batch, Column, Kind, Mask
+from traceq.formats.events import SPAN, UNFINISHED, Column, Columns, Kind, Mask
 from traceq.formats.hints import ABSENT, FLOW_ID, TEXT_FIELDS, Hints, Sparse, as_integers
 from traceq.formats.reader import Facts, Reader
 
@@ -55,6 +55,9 @@ class Outline:
     hints: dict[str, Sparse]
     # A hint that is text is stored as its position here.
     texts: list[str]
+    # Each batch's `Columns.args`, and the names that they hold.
+    args: list[bytes]
+    kept_args: frozenset[str] = frozenset()
     set_aside: SetAside = field(default_factory=SetAside)
 
     @cached_property
@@ -148,7 +151,8 @@ class Outline:
 def scan(reader: Reader) -> Outline:
     facts = Facts()
     with reader.source.blamed():
-        outline = _gather(reader.batches(facts), reader.kinds.kinds, facts)
+        outline = _gather(reader.columns(facts), reader.kinds.kinds, facts)
+    outline.kept_args = reader.options.kept_args if outline.args else frozenset()
     if facts.stamp and (recorded := facts.stamp.recorded_names):
         facts.shown_names = facts.process_names
         restored = {pid: recorded.get(name, name) for pid, name in facts.shown_names.items()}
@@ -166,17 +170,19 @@ def scan(reader: Reader) -> Outline:
     return outline
 
 
-def _gather(batches: Iterable[Batch], kinds: list[Kind], facts: Facts) -> Outline:
+def _gather(batches: Iterable[Columns], kinds: list[Kind], facts: Facts) -> Outline:
     # These grow in place. Joining a list of arrays at the end would double the peak memory.
     kind, start, dur = array("i"), array("q"), array("q")
     hints = {name: (array("q"), array("q")) for name in (*Hints.__struct_fields__, FLOW_ID)}
     texts: dict[str, int] = {}
+    args: list[bytes] = []
     is_span = bytearray()
     point_kind, point_time, point_after = array("i"), array("q"), array("q")
     first_ns = NEVER
     for batch in batches:
         if not len(batch.kind):
             continue
+        args += [batch.args] if batch.args else []
         is_span += bytes(entry.phase == SPAN for entry in kinds[len(is_span) :])
         spans = np.frombuffer(is_span, np.bool_)[batch.kind]
         for name, (positions, values) in batch.hints.items():
@@ -211,4 +217,5 @@ def _gather(batches: Iterable[Batch], kinds: list[Kind], facts: Facts) -> Outlin
         first_ns=0 if first_ns == NEVER else first_ns,
         hints={name: Sparse(*map(np.asarray, columns)) for name, columns in hints.items()},
         texts=list(texts),
+        args=args,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from traceq.base.table import Cell
 from traceq.formats.capture_record import CaptureRecord, StoredCapture
-from traceq.formats.events import ArgNames, Batch, Event, Id, KindTable, Track
+from traceq.formats.events import ArgNames, Batch, Columns, Event, Id, KindTable, Track
 from traceq.formats.stamp import Stamp
 from traceq.producers.hardware import Hardware
 from traceq.sources.layers import Damage
@@ -18,6 +18,11 @@ class ReadOptions:
     step_name: str | None = None
     engine: str | None = None
     step_regex: str | None = None
+    # These two change how quickly a trace loads and nothing else, so the cache's key omits them.
+    # How many processes may read one file; None for one on each core.
+    processes: int | None = field(default=1, repr=False)
+    # Args for the outline to keep, which saves a second reading.
+    kept_args: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 @dataclass
@@ -81,6 +86,12 @@ class Reader:
 
     def batches(self, facts: Facts, wanted: ArgNames = None) -> Iterator[Batch]:
         raise NotImplementedError
+
+    def columns(self, facts: Facts) -> Iterator[Columns]:
+        """What the outline needs of `batches`. A reader may have a quicker way to get only that."""
+        return (
+            Columns(each.kind, each.start, each.dur, each.hints) for each in self.batches(facts)
+        )
 
     def rows(self, table: str) -> Iterable[Sequence[Cell]]:
         """What the file holds besides events, for a table whose header says `@rows reader`."""

@@ -35,7 +35,7 @@ def as_batches(timed: Iterable[Timed], kinds: KindTable) -> Iterator[Batch]:
     remaining = iter(timed)
     while some := list(islice(remaining, 16384)):
         events, start, dur, steps = map(list, zip(*some, strict=True))
-        hints = as_columns((at, Hints(step_num=step)) for at, step in enumerate(steps))
+        hints = as_columns(range(len(steps)), (Hints(step_num=step) for step in steps))
         try:
             columns = np.array(start, np.int64), np.array(dur, np.int64)
         except OverflowError as error:

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from traceq.formats.events import (
-    NO_ARGS,
     NO_DUR,
     SPAN,
     UNFINISHED,
@@ -63,7 +62,7 @@ def events_json(layout: Layout, batches: Iterable[Placed]) -> Iterator[bytes]:
     categories = [kind.category for kind in kinds]
     pids, tids = [lane.pid for lane in layout.lanes], [lane.tid for lane in layout.lanes]
     for placed in batches:
-        ts, dur = _microseconds(placed.ts), _microseconds(placed.dur.clip(0))
+        ts, dur = microseconds(placed.ts), microseconds(placed.dur.clip(0))
         columns = placed.kind.tolist(), placed.lane.tolist(), ts, dur
         for event, kind, lane, start, length in zip(placed.events, *columns, strict=True):
             event.ts, event.dur = start, length
@@ -71,13 +70,13 @@ def events_json(layout: Layout, batches: Iterable[Placed]) -> Iterator[bytes]:
         for at in (placed.dur == UNFINISHED).nonzero()[0].tolist():
             event = placed.events[at]
             event.ph, event.dur = "B" if event.ph == SPAN else event.ph, NO_DUR
-        if _may_be_unstorable(b"".join([event.args for event in placed.events])):
+        if may_be_unstorable(b"".join([event.args for event in placed.events])):
             for event in placed.events:
-                _make_args_storable(event)
+                event.args = storable_args(event)
         yield _encode(placed.events)[1:-1]
 
 
-def _microseconds(ns: Column) -> list[float]:
+def microseconds(ns: Column) -> list[float]:
     """A double keeps nanoseconds for the first 100 days; after that only whole microseconds are
     exact.
     """
@@ -85,15 +84,16 @@ def _microseconds(ns: Column) -> list[float]:
     return doubles
 
 
-def _may_be_unstorable(text: bytes) -> bool:
+def may_be_unstorable(text: bytes) -> bool:
     alike = text.translate(_DIGITS_ALIKE)
     suspects = (b"\\u", b"0" * 19, b"0e000", b"e+000")
     return any(suspect in alike for suspect in suspects) and bool(_HAZARD.search(alike))
 
 
-def _make_args_storable(event: Event) -> None:
-    if event.args and _may_be_unstorable(bytes(event.args)):
-        event.args = encode_args(_unstorable_numbers_as_text(decode_args(event))) or NO_ARGS
+def storable_args(event: Event) -> msgspec.Raw:
+    if event.args and may_be_unstorable(bytes(event.args)):
+        return encode_args(_unstorable_numbers_as_text(decode_args(event)))
+    return event.args
 
 
 def _unstorable_numbers_as_text(value: Any) -> Any:

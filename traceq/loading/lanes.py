@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from traceq.formats.events import UNFINISHED, Column
 from traceq.formats.outline import NEVER
+from traceq.work.nesting import last_to_reach, pick
 
 DEEPEST = 500  # Perfetto's limit is 512, and instants nest under spans.
 _BLOCK = 1 << 16
@@ -33,15 +34,25 @@ def ends_of(start: Column, dur: Column) -> Column:
 def assign_lanes(track: NDArray[np.int32], start: Column, dur: Column) -> NDArray[np.int32]:
     lanes = np.zeros(len(track), np.int32)
     for spans in nesting_order(track, start, dur):
+        # Times are doubled, so that a zero-length span can enclose others at the same instant.
+        begins = (start[spans] - start[spans[0]]) * 2
+        ends = ends_of(begins // 2, dur[spans]).clip(max=NEVER // 2) * 2 + (dur[spans] == 0)
+        if _all_nest(begins, ends):
+            continue
         stacks: list[list[int]] = [[]]
         for at in range(0, len(spans), _BLOCK):
-            block = spans[at : at + _BLOCK]
-            # Times are doubled, so that a zero-length span can enclose others at the same instant.
-            begins = start[block] - start[spans[0]]
-            ends = ends_of(begins, dur[block]).clip(max=NEVER // 2) * 2 + (dur[block] == 0)
-            for index, lane in _misfits((begins * 2).tolist(), ends.tolist(), stacks):
-                lanes[block[index]] = lane
+            block = slice(at, at + _BLOCK)
+            for index, lane in _misfits(begins[block].tolist(), ends[block].tolist(), stacks):
+                lanes[spans[at + index]] = lane
     return lanes
+
+
+def _all_nest(begins: Column, ends: Column) -> bool:
+    """Whether one lane will do, as it does for most threads. This is quicker than placing them."""
+    earlier = np.arange(len(begins))
+    depth = earlier - np.searchsorted(np.sort(ends), begins, "right")
+    holder_ends = pick(ends, last_to_reach(ends, begins + 1, earlier), NEVER)
+    return bool(depth.max() < DEEPEST and (ends <= holder_ends).all())
 
 
 def _misfits(

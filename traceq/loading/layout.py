@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from traceq.base.errors import BadInput
-from traceq.formats.events import FLOW_PHASES, SPAN, ArgNames, Batch, Column, Event, Id, Mask, Track
+from traceq.formats.events import FLOW_PHASES, SPAN, ArgNames, Batch, Column, Event, Id, Track
 from traceq.formats.outline import Outline
 from traceq.formats.reader import Facts, Reader
 from traceq.loading.lanes import assign_lanes
@@ -71,6 +71,8 @@ class Layout:
         self.lanes: list[Lane] = []
         self.pids: dict[Id, int] = {}
         self._ids = ids or Ids()
+        self._is_span = np.array([kind.phase == SPAN for kind in outline.kinds], np.bool_)
+        self._is_flow = np.array([kind.phase in FLOW_PHASES for kind in outline.kinds], np.bool_)
         used = zip(outline.kinds, outline.events_of_kind.tolist(), strict=False)
         tracks = dict.fromkeys(kind.track for kind, events in used if events)
         main_lanes = {track: self._add_lane(track, 0) for track in tracks}
@@ -104,33 +106,37 @@ class Layout:
 
     def place(self, reader: Reader, wanted: ArgNames = None) -> Iterator[Placed]:
         """Read the trace a second time."""
-        outline, kinds = self.outline, self.outline.kinds
-        is_span = np.array([kind.phase == SPAN for kind in kinds], np.bool_)
-        is_flow = np.array([kind.phase in FLOW_PHASES for kind in kinds], np.bool_)
         seen = 0
         for batch in reader.batches(Facts(), wanted):
-            if not len(batch.kind):
-                continue
-            self._refuse_if_changed(batch, is_span, seen)
-            spans = np.flatnonzero(is_span[batch.kind])
-            lane = self._lane_of_kind[batch.kind]
-            span = np.full(len(lane), NO_SPAN)
-            span[spans] = np.arange(seen, seen + len(spans))
-            lane[spans] = self._lane_of_span[span[spans]]
-            seen += len(spans)
-            for at in np.flatnonzero(is_flow[batch.kind]).tolist() if self._moved else ():
-                lane[at] = self._moved.get((int(lane[at]), int(batch.start[at])), lane[at])
-            start, dur = batch.start, batch.dur
-            if self.outline.set_aside.file_start is not None:
-                start, dur = start.clip(self.outline.first_ns, self.outline.last_ns), dur.copy()
-                start[spans], dur[spans] = (c[span[spans]] for c in (outline.start, outline.dur))
-            yield Placed(batch.events(), batch.kind, lane, start - self.shift_ns, dur, span)
+            if len(batch.kind):
+                self._refuse_if_changed(batch, seen)
+                placed = self.place_columns(batch.kind, batch.start, batch.dur, seen)
+                placed.events = batch.events()
+                seen += int(np.count_nonzero(placed.span != NO_SPAN))
+                yield placed
         if seen < len(self.outline.start):
             raise BadInput(CHANGED)
 
-    def _refuse_if_changed(self, batch: Batch, is_span: Mask, seen: int) -> None:
-        if batch.kind.max() < len(is_span):
-            start = batch.start[is_span[batch.kind]]
+    def place_columns(
+        self, kind: NDArray[np.int32], start: Column, dur: Column, spans_before: int
+    ) -> Placed:
+        """Places a batch, and leaves its `events` empty."""
+        outline = self.outline
+        spans = np.flatnonzero(self._is_span[kind])
+        lane = self._lane_of_kind[kind]
+        span = np.full(len(lane), NO_SPAN)
+        span[spans] = np.arange(spans_before, spans_before + len(spans))
+        lane[spans] = self._lane_of_span[span[spans]]
+        for at in np.flatnonzero(self._is_flow[kind]).tolist() if self._moved else ():
+            lane[at] = self._moved.get((int(lane[at]), int(start[at])), lane[at])
+        if outline.set_aside.file_start is not None:
+            start, dur = start.clip(outline.first_ns, outline.last_ns), dur.copy()
+            start[spans], dur[spans] = (c[span[spans]] for c in (outline.start, outline.dur))
+        return Placed([], kind, lane, start - self.shift_ns, dur, span)
+
+    def _refuse_if_changed(self, batch: Batch, seen: int) -> None:
+        if batch.kind.max() < len(self._is_span):
+            start = batch.start[self._is_span[batch.kind]]
             for known in (self.outline.start, self.outline.set_aside.file_start):
                 if known is not None and np.array_equal(start, known[seen : seen + len(start)]):
                     return

@@ -18,7 +18,7 @@ from traceq.integrity.steps import Step
 from traceq.loading.escapes import for_engine
 from traceq.loading.json_writer import events_json, names_json, trace_json
 from traceq.loading.layout import Layout
-from traceq.loading.replay import Replay, can_replay
+from traceq.loading.replay import can_replay, replayed_json
 
 _SLICE_PHASES = INSTANT_PHASES | {SPAN, "b", "n"}
 # A million PyTorch events with shapes take 0.9 GB of the 32-bit engine's 4 GiB; without args, 0.3.
@@ -85,10 +85,12 @@ def _widened(engine: Engine) -> Engine:
 
 def _feed(engine: Engine, scanned: ScannedTrace, layout: Layout, wanted: ArgNames) -> Engine:
     source, outline = scanned.reader.source, scanned.outline
-    reader = Replay(outline) if can_replay(outline, wanted) else scanned.reader
     try:
         with source.blamed(), progress.task(f"Loading {source.name}"):
-            events = events_json(layout, layout.place(reader, wanted))
+            if can_replay(outline, wanted):
+                events = replayed_json(layout)
+            else:
+                events = events_json(layout, layout.place(scanned.reader, wanted))
             text = trace_json({}, itertools.chain([names_json(layout)], events))
             engine.load(for_engine(text, engine))
     except EngineOutOfMemory as error:

@@ -74,6 +74,12 @@ class Graph:
     # The `slice` id of its work, or NONE on the host.
     work: Column
 
+    def piece(self, at: int) -> tuple[int, int, int, int, int, int]:
+        """One piece's value in each column, as Python's integers, which are quicker to use."""
+        start, end, label, after = self.start, self.end, self.label, self.after
+        inferred, work = self.inferred.item(at), self.work.item(at)
+        return start.item(at), end.item(at), label.item(at), after.item(at), inferred, work
+
     def busy_share(self) -> float:
         """The part of the windows in which any work runs, on the path or off it."""
         order = np.flatnonzero(self.work >= 0)

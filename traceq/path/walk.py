@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from traceq.path.graph import COMMUNICATION, QUEUED, Graph, Label, Window
 from traceq.work.nesting import NONE
 
@@ -11,7 +13,7 @@ from traceq.work.nesting import NONE
 Place = tuple[int, int]
 
 
-class Segment(NamedTuple):
+class Segment(msgspec.Struct, gc=False):
     window: Window
     # The rank's position in the list that was walked.
     member: int
@@ -40,7 +42,7 @@ def walk(
         last = max(ends, key=ends.__getitem__)
         # Ranks that share no clock may seem to end a step before the one before it.
         floor = previous_end if previous_end is not None and previous_end < ends[last] else None
-        yield from _merged(_walk_step(members, windows, last, floor, last_to_arrive or {})[::-1])
+        yield from reversed(_walk_step(members, windows, last, floor, last_to_arrive or {}))
         previous_end = ends[last]
 
 
@@ -76,47 +78,34 @@ def _walk_step(
 
     def add(since: int, label: Label, work: int = NONE, inferred: bool = False) -> None:
         nonlocal now
-        since = max(since, limits[member])
-        if since < now:
+        since = since if since > limits[member] else limits[member]
+        if since >= now:
+            return
+        later = segments[-1] if segments else None
+        # Neighbouring stretches of the host that are the same in every way become one.
+        is_alike = later and later.label == label and later.work == work and later.member == member
+        if later and is_alike and not later.inferred:
+            later.start, later.inferred = since, inferred
+        else:
             segments.append(Segment(step, member, since, now, label, work, inferred))
-            now = since
+        now = since
+        visited.clear()
 
     # Rounded times can make pieces of no length wait for each other.
-    while now > limits[member] and piece != NONE and (member, piece) not in visited:
+    while now > limits[member] and piece != NONE and (place := (member, piece)) not in visited:
+        visited.add(place)
         graph, shift = members[member]
-        before = now
-        add(int(graph.end[piece]) + shift, Label(QUEUED, waiting))
-        label, start = graph.header.labels[graph.label[piece]], int(graph.start[piece]) + shift
-        work, inferred = int(graph.work[piece]), bool(graph.inferred[piece])
-        visited.add((member, piece))
-        other, its = last_to_arrive.get((member, piece), (member, piece))
-        arrival = int(members[other].graph.start[its]) + members[other].shift
-        if label.kind == COMMUNICATION and other != member and arrival > start:
-            member, piece, start = other, its, arrival
-            graph = members[member].graph
-            work, inferred = int(graph.work[piece]), bool(graph.inferred[piece])
-        add(start, label, work, inferred)
-        if now < before:
-            visited.clear()
-        piece, waiting = int(graph.after[piece]), label.name
+        start, end, number, after, inferred, work = graph.piece(piece)
+        label, start = graph.header.labels[number], start + shift
+        if end + shift < now:
+            add(end + shift, Label(QUEUED, waiting))
+        if label.kind == COMMUNICATION:
+            other, its = last_to_arrive.get(place, place)
+            graph, shift = members[other]
+            arrival, _, _, *links = graph.piece(its)
+            if other != member and arrival + shift > start:
+                member, start, (after, inferred, work) = other, arrival + shift, links
+        add(start, label, work, bool(inferred))
+        piece, waiting = after, label.name
     add(earliest, Label(QUEUED, waiting))
     return segments
-
-
-def _merged(segments: list[Segment]) -> Iterator[Segment]:
-    """Neighbouring stretches of the host that are the same in every way become one."""
-    held = None
-    for segment in segments:
-        alike = held and (held.member, held.label, held.work) == (
-            segment.member,
-            segment.label,
-            segment.work,
-        )
-        if held and alike and not segment.inferred:
-            held = held._replace(end=segment.end)
-            continue
-        if held:
-            yield held
-        held = segment
-    if held:
-        yield held

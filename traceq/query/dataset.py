@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from traceq.base.errors import MissingDataError, TraceqError
@@ -60,6 +60,8 @@ class Dataset:
 
     def __post_init__(self) -> None:
         self.found = discover(self.paths)
+        read = self.workers.reading(self.options.read, self.found.inputs)
+        self.options = replace(self.options, read=read)
         self.session: Session | None = None
 
     @property

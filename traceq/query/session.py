@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from traceq.base import progress
 from traceq.base.errors import EngineError, MissingDataError
@@ -150,8 +150,11 @@ class Session:
         self._engine = Engine("embedded", wide=wide)
 
     def _load(self, more: ArgNames) -> None:
+        # Only the scan shows whose trace this is. If XLA's needs more args, it is read again.
+        likely = self._wanted.names(is_xla=False)
+        kept = frozenset() if likely is None or more is None else likely | more
         with self._timed():
-            scanned = scan_trace(self._item, self._options.read)
+            scanned = scan_trace(self._item, replace(self._options.read, kept_args=kept))
         self._engine.version()  # Its first start on a machine is slow, which is no reason to save.
         is_xla = scanned.outline.facts.is_xla
         wanted = self._wanted.names(is_xla)

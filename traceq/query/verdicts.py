@@ -16,6 +16,7 @@ from traceq.query.workers import Workers
 def check_found(
     found: Discovery, expected: Expectations, options: ReadOptions, workers: Workers
 ) -> CheckResult:
+    options = workers.reading(options, found.inputs)
     results = workers.map(partial(_check_one, expected, options), found.inputs)
     traces = [
         unreadable(item, result) if isinstance(result, TraceqError) else result

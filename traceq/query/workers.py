@@ -1,19 +1,18 @@
 """Runs one function over many traces, through a `concurrent.futures.Executor`."""
 
 import contextlib
-import gc
-import os
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from traceq.base import progress
 from traceq.base.errors import QueryError, TraceqError, UnreadableError
 from traceq.base.limits import MIB
+from traceq.base.processes import process_pool, usable_cores
 from traceq.formats.captures import Input
+from traceq.formats.reader import ReadOptions
 from traceq.sources.storage import is_url
 
 T = TypeVar("T")
@@ -27,6 +26,11 @@ _DASK_CONNECT_SECONDS = 10
 class Workers:
     jobs: int | None = None
     executor: Executor | None = None
+
+    def reading(self, options: ReadOptions, items: Sequence[Input]) -> ReadOptions:
+        """A file that is read alone may have all the cores."""
+        is_alone = len(items) == 1 and self.executor is None
+        return replace(options, processes=self.jobs if is_alone else 1)
 
     def map(
         self, work: Callable[[Input], T], items: Sequence[Input], loads: bool = False
@@ -51,32 +55,19 @@ class Workers:
         if processes == 1:
             yield self.executor
             return
-        # Unlike multiprocessing, loky neither forks a training process nor runs its script again.
-        from loky import ProcessPoolExecutor
-
-        try:
-            pool = ProcessPoolExecutor(
-                processes, initializer=_become_worker, initargs=(os.getpid(),)
-            )
-        except OSError:  # Its locks are files, for which there may be no room.
-            yield None
-            return
-        try:
+        with process_pool(processes) as pool:
             yield pool
-        finally:
-            pool.shutdown(kill_workers=True)
 
     def _processes(self, items: Sequence[Input], loads: bool) -> int:
         sizes = [_stored_bytes(item) for item in items]
         if self.jobs == 1 or (not self.jobs and not loads and sum(sizes) < _WORTH_PROCESSES_BYTES):
             return 1
         import psutil
-        from loky import cpu_count
 
         # Gzipped JSON is the worst case: a twentieth of its size, and twice that in the engine.
         each = 150 * MIB + max(sizes) * (45 if loads else 4)
         fit = psutil.virtual_memory().available // each
-        return max(1, min(self.jobs or cpu_count(), len(items), fit))
+        return max(1, min(self.jobs or usable_cores(), len(items), fit))
 
 
 def _stored_bytes(item: Input) -> int:
@@ -86,14 +77,6 @@ def _stored_bytes(item: Input) -> int:
         return item.source.size()
     except OSError:
         return 0
-
-
-def _become_worker(parent: int) -> None:
-    from traceq.engine.lifeline import exit_with
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(100_000)  # As in the command line.
-    exit_with(parent)
 
 
 def _attempt(work: Callable[[Input], T], item: Input) -> T | TraceqError:

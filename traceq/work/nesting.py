@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from traceq.formats.events import Column, Mask
-from traceq.formats.outline import Outline
+from traceq.formats.hints import ABSENT
+from traceq.formats.outline import NEVER, Outline
 
 NONE = -1
 # Older traces have whole microseconds, so a launch may seem to outlast its op by one.
@@ -42,53 +43,54 @@ def innermost(holders: Intervals, inner: Intervals, slack: int = 0) -> Column:
 
     An inner interval may outlast its holder by `slack`, as rounded times make it seem to.
     """
-    count = len(holders.start)
-    found = np.full(len(inner.start), NONE)
-    if not count or not len(found):
-        return found
-    thread, start, end = map(np.concatenate, zip(holders, inner, strict=True))
-    is_inner = np.arange(len(start)) >= count
-    order = np.lexsort((-end, is_inner, start, thread))
-    # An enclosing interval that ends before a later one does can no longer be the innermost.
-    stack: list[tuple[int, int]] = []
-    current = None
-    for index, on, begin, finish in zip(
-        *(column.tolist() for column in (order, thread[order], start[order], end[order])),
-        strict=True,
-    ):
-        if on != current:
-            stack, current = [], on
-        if index < count:
-            while stack and stack[-1][1] <= finish:
-                stack.pop()
-            stack.append((index, finish))
-            continue
-        while stack and stack[-1][1] < begin + (finish > begin):
-            stack.pop()
-        for holder, until in reversed(stack):
-            if finish <= until + slack:
-                found[index - count] = holder
-                break
-    return found
+    if not len(holders.start) or not len(inner.start):
+        return np.full(len(inner.start), NONE)
+    order = holders.parents_first()
+    thread, start, end = holders.only(order)
+    # The sort is stable, so a holder comes before an inner interval that begins with it.
+    merged = np.lexsort((np.append(start, inner.start), np.append(thread, inner.thread)))
+    is_inner = merged >= len(order)
+    begun = np.empty_like(inner.start)
+    begun[merged[is_inner] - len(order)] = np.cumsum(~is_inner)[is_inner]
+    needed = np.maximum(inner.end - slack, inner.start + (inner.end > inner.start))
+    found = last_to_reach(end, needed, begun)
+    return np.where(pick(thread, found) == inner.thread, pick(order, found), NONE)
 
 
 def parents(intervals: Intervals) -> Column:
     """For each interval, the position of the innermost other one that holds it, or NONE."""
     order = intervals.parents_first()
-    thread, start, end = (column[order] for column in intervals)
+    thread, start, end = intervals.only(order)
     found = np.full(len(order), NONE)
-    if not ((thread[1:] == thread[:-1]) & (start[1:] < end[:-1]) & (end[1:] <= end[:-1])).any():
-        return found
-    stack: list[tuple[int, int, int]] = []
-    for index, on, begin, finish in zip(
-        *(column.tolist() for column in (order, thread, start, end)), strict=True
-    ):
-        while stack and (stack[-1][1] != on or stack[-1][2] < max(finish, begin + 1)):
-            stack.pop()
-        if stack:
-            found[index] = stack[-1][0]
-        stack.append((index, on, finish))
+    if ((thread[1:] == thread[:-1]) & (start[1:] < end[:-1]) & (end[1:] <= end[:-1])).any():
+        holder = last_to_reach(end, np.maximum(end, start + 1), np.arange(len(order)))
+        found[order] = np.where(pick(thread, holder) == thread, pick(order, holder), NONE)
     return found
+
+
+def last_to_reach(values: Column, needed: Column, before: Column) -> Column:
+    """For each `needed`, the last position below `before` whose value is as large, or NONE.
+
+    A loop with a stack would be simpler, but this searches a tree of maxima for all at once.
+    """
+    leaves = 1 << len(values).bit_length()
+    # Node n covers nodes 2n and 2n + 1. Node 0 stands for NONE, and ends every search.
+    tree = np.full(2 * leaves, ABSENT)
+    tree[0], tree[leaves : leaves + len(values)] = NEVER, values
+    for width in (leaves >> level for level in range(1, leaves.bit_length())):
+        below = tree[2 * width : 4 * width]
+        tree[width : 2 * width] = np.maximum(below[::2], below[1::2])
+    is_reached = np.append(ABSENT, np.maximum.accumulate(values))[before] >= needed
+    node = np.where(is_reached & (before > 0), leaves + before - 1, 0)
+    searching = np.arange(len(node))
+    while len(searching := searching[tree[node[searching]] < needed[searching]]):
+        at = node[searching]
+        node[searching] = at // (at & -at) - 1  # The widest node that ends where this one begins.
+    searching = np.flatnonzero(node)
+    while len(searching := searching[node[searching] < leaves]):
+        right = 2 * node[searching] + 1
+        node[searching] = right - (tree[right] < needed[searching])
+    return np.where(node == 0, NONE, node - leaves)
 
 
 def pick(values: Column, positions: Column, otherwise: int = NONE) -> Column:

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from functools import cache
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from traceq.formats.events import NO_ARGS, NO_DUR, UNFINISHED, ArgNames, Column, Event
+from traceq.formats.events import NO_ARGS, NO_DUR, UNFINISHED, Column, Event
 
 NO_TIME = np.iinfo(np.int64).min
 # Below this many microseconds, a double is within half a nanosecond of the decimal it came from.
@@ -90,7 +89,11 @@ def _exact(microseconds: msgspec.Raw) -> int:
     try:
         if whole.isdigit() and len(whole) < 20 and len(decimals) <= 3:
             exact = int(whole + decimals.ljust(3, b"0"))
-        elif abs(number := Decimal(text.decode())) < _LONGEST_NS:
+        elif abs(number := Decimal(text.decode())) < _EXACT_BELOW_US:
+            # Rounded as by `RunDecoder`, so that a time does not depend on its neighbours.
+            microsecond, part = divmod(float(number), 1)
+            exact = int(microsecond) * 1000 + round(part * 1000)
+        elif abs(number) < _LONGEST_NS:
             exact = round(number * 1000)
         else:
             return NO_TIME
@@ -107,29 +110,3 @@ def _id(value: Any) -> int | str:
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return value if type(value) is int else _text(value)
-
-
-def keep_args(events: list[Event], wanted: ArgNames) -> None:
-    """Drop the args that are not wanted: the engine's time goes mostly on args."""
-    if wanted is None:
-        return
-    kept: list[Any] = [None] * len(events)
-    if wanted:
-        decoder, nothing = _projection(wanted)
-        try:
-            kept = decoder.decode(b"[%b]" % b",".join([event.args or b"null" for event in events]))
-        except msgspec.DecodeError:  # Some args are not objects. It is harmless to keep them all.
-            return
-        kept = [None if args == nothing else args for args in kept]
-    for event, args in zip(events, kept, strict=True):
-        if event.ph != "C":  # A counter's args are its values.
-            event.args = NO_ARGS if args is None else msgspec.Raw(msgspec.json.encode(args))
-
-
-@cache
-def _projection(wanted: frozenset[str]) -> tuple["msgspec.json.Decoder[Any]", Any]:
-    """A decoder for lists of args that skips the unwanted, and what it gives if none is left."""
-    names = {f"arg{index}": name for index, name in enumerate(sorted(wanted))}
-    fields = [(field, msgspec.Raw, NO_ARGS) for field in names]
-    struct = msgspec.defstruct("Wanted", fields, rename=names, omit_defaults=True, gc=False)
-    return msgspec.json.Decoder(list[struct | None]), struct()  # type: ignore[valid-type]

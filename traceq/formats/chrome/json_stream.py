@@ -8,6 +8,7 @@ run that fails is gone through event by event, so sound files do not pay for the
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -22,13 +23,15 @@ from traceq.formats.chrome.json_mend import (
     mend_paths,
 )
 from traceq.formats.format import STRAY_LINES
-from traceq.sources.layers import Chunks, Damage
+from traceq.sources.layers import Damage
 from traceq.sources.source import HEAD_BYTES
 
 T = TypeVar("T")
+D = TypeVar("D")
 
 _ARRAY_START = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
 _BOUNDARY = re.compile(rb"\}\s*,\s*(?=\{)")
+_LAST_COMMA = re.compile(rb"\}\s*,\s*\Z")
 _EVENT_START = re.compile(rb'(?<=[,\s\0])\{\s*"(?:ph|name|cat|args|pid)"\s*:')
 _SEPARATORS = re.compile(rb"[\s,]*")
 _INVALID = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -40,7 +43,18 @@ _RUN_BYTES = 256 * 1024
 _ANY = msgspec.json.Decoder(float_hook=float)
 
 
-class EventStream(Generic[T]):
+@dataclass
+class Chunk(Generic[D]):
+    text: bytes
+    # What another process made of the text, on the guess that it begins between two events.
+    decoded: D | None = None
+
+
+class NotPlain(Exception):
+    """The text is not simply a list of whole, valid events."""
+
+
+class EventStream(Generic[T, D]):
     """`decode` is given valid-looking JSON arrays, and raises if one is not valid after all.
 
     `is_unescaped` says whether the file's writer left its backslashes unescaped.
@@ -48,7 +62,7 @@ class EventStream(Generic[T]):
 
     def __init__(
         self,
-        chunks: Chunks,
+        chunks: Iterator[Chunk[D]],
         decode: Callable[[bytes], T],
         damage: list[Damage],
         is_unescaped: Callable[[], bool] = bool,
@@ -56,14 +70,17 @@ class EventStream(Generic[T]):
         self._is_unescaped = is_unescaped
         self.header: dict[str, Any] = {}
         self.repairs: Counter[str] = Counter()
-        self._chunks = _in_pieces(chunks)
+        self._chunks = chunks
+        # What is left of the chunk that is being read.
+        self._unread = memoryview(b"")
         self._decode = decode
         self._damage = damage
         self._buffer = b""
         self._at_end = False
         self._array_closed = False
 
-    def __iter__(self) -> Iterator[T]:
+    def __iter__(self) -> Iterator[T | Chunk[D]]:
+        """Runs of events, and in their place the chunks whose decoding can be trusted."""
         if (is_bare := self._read_header()) is None:
             return
         while not self._array_closed:
@@ -73,8 +90,30 @@ class EventStream(Generic[T]):
                 self._damage.append(Damage("its JSON stops inside the list of events"))
                 return
             if not self._array_closed:
+                yield from self._decoded_chunks()
                 self._refill(len(self._buffer) == before, limits.EVENT_BYTES, "one event")
         self._read_trailer(is_bare)
+
+    def _decoded_chunks(self) -> Iterator[T | Chunk[D]]:
+        while not self._unread and (chunk := next(self._chunks, None)):
+            self._unread = memoryview(chunk.text)
+            if chunk.decoded is None:
+                return
+            try:
+                runs = list(whole_runs(self._buffer, self._decode))
+            except NotPlain:
+                return
+            self._buffer, self._unread = b"", memoryview(b"")
+            yield from runs
+            yield chunk
+
+    def _read(self) -> memoryview | None:
+        while not self._unread:
+            if (chunk := next(self._chunks, None)) is None:
+                return None
+            self._unread = memoryview(chunk.text)
+        text, self._unread = self._unread[:_RUN_BYTES], self._unread[_RUN_BYTES:]
+        return text
 
     def _refill(self, stuck: bool, limit: int, of_what: str) -> None:
         if len(self._buffer) > limit:
@@ -85,7 +124,7 @@ class EventStream(Generic[T]):
         # Doubling keeps the retries on one huge event linear.
         wanted = min(len(self._buffer) if stuck else 0, limit - len(self._buffer))
         pieces = [memoryview(self._buffer)]
-        while wanted >= 0 and (chunk := next(self._chunks, None)) is not None:
+        while wanted >= 0 and (chunk := self._read()) is not None:
             pieces.append(chunk)
             wanted -= len(chunk)
         self._at_end = wanted >= 0
@@ -148,7 +187,7 @@ class EventStream(Generic[T]):
 
     def _whole_runs(self) -> Iterator[T]:
         buffer = self._buffer
-        boundary = _last_boundary(buffer)
+        boundary = last_boundary(buffer)
         if boundary is not None:
             try:
                 run = self._checked(b"".join((b"[", memoryview(buffer)[: boundary[0]], b"]")))
@@ -163,8 +202,7 @@ class EventStream(Generic[T]):
                 yield self._checked(b"[" + b",".join(events) + b"]")
 
     def _checked(self, text: bytes) -> T:
-        if not text.isascii():
-            text.decode()  # msgspec does not look at the strings that it skips.
+        _require_utf8(text)
         if not (may_hold_paths(text) and self._is_unescaped()):
             return self._decode(text)
         text, paths = mend_paths(text)
@@ -178,7 +216,7 @@ class EventStream(Generic[T]):
         while True:
             separators = _SEPARATORS.match(buffer, position)
             assert separators
-            start = separators.end()
+            position = start = separators.end()
             if start >= safe_end:
                 break
             if buffer[start : start + 1] == b"]":
@@ -203,13 +241,34 @@ class EventStream(Generic[T]):
         self._buffer = buffer[position:]
 
 
-def _in_pieces(chunks: Chunks) -> Iterator[memoryview]:
-    for chunk in chunks:
-        for at in range(0, len(chunk), _RUN_BYTES):
-            yield memoryview(chunk)[at : at + _RUN_BYTES]
+def whole_runs(text: bytes, decode: Callable[[bytes], T]) -> Iterator[T]:
+    """The runs of a text in which every event is followed by a comma."""
+    start, view = 0, memoryview(text)
+    while start < len(text):
+        boundary = len(text) - start > _RUN_BYTES and _BOUNDARY.search(text, start + _RUN_BYTES)
+        if not (boundary := boundary or _LAST_COMMA.search(text, max(start, text.rfind(b"}")))):
+            raise NotPlain
+        yield _plain_run(b"".join((b"[", view[start : boundary.start() + 1], b"]")), decode)
+        start = boundary.end()
 
 
-def _last_boundary(buffer: bytes) -> tuple[int, int] | None:
+def _plain_run(array: bytes, decode: Callable[[bytes], T]) -> T:
+    if may_hold_paths(array):
+        raise NotPlain
+    try:
+        _require_utf8(array)
+        return decode(array)
+    except _INVALID as error:
+        raise NotPlain from error
+
+
+def _require_utf8(text: bytes) -> None:
+    """msgspec does not look at the strings that it skips."""
+    if not text.isascii():
+        text.decode()
+
+
+def last_boundary(buffer: bytes) -> tuple[int, int] | None:
     brace = len(buffer)
     for _ in range(64):
         brace = buffer.rfind(b"}", 0, brace)

@@ -2,43 +2,40 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from traceq.base.errors import BadInput
 from traceq.formats import stamp
-from traceq.formats.categories import wants_hints
 from traceq.formats.chrome import kineto
 from traceq.formats.chrome.begin_end import Pairing
-from traceq.formats.chrome.json_events import NO_TIME, Run, RunDecoder, keep_args
-from traceq.formats.chrome.json_mend import has_stray_backslash
-from traceq.formats.chrome.json_stream import EventStream
-from traceq.formats.events import (
-    FLOW_PHASES,
-    INSTANT_PHASES,
-    SPAN,
-    ArgNames,
-    Batch,
-    Event,
-    as_integer,
-    decode_args,
+from traceq.formats.chrome.classifier import (
+    BEGIN_OR_END,
+    NO_EVENT,
+    PHASES_WITH_A_TABLE,
+    Classifier,
+    Kinds,
+    Treatments,
+    columns_of,
+    hints_of,
 )
-from traceq.formats.hints import FLOW_ID, Hints, as_columns
+from traceq.formats.chrome.json_events import NO_TIME, Run, RunDecoder
+from traceq.formats.chrome.json_mend import has_stray_backslash
+from traceq.formats.chrome.json_stream import Chunk, EventStream, whole_runs
+from traceq.formats.chrome.kept_args import keep_args
+from traceq.formats.chrome.pieces import Piece, decoded_ahead
+from traceq.formats.events import ArgNames, Batch, Columns, Event, as_integer, decode_args
 from traceq.formats.reader import Facts, Reader, ReadOptions
-from traceq.producers.accelerators import LAUNCH_FLOWS
 from traceq.sources.source import Source
 
-_HINTS = msgspec.json.Decoder(Hints, float_hook=float)
-_PHASES_WITH_A_TABLE = INSTANT_PHASES | FLOW_PHASES | frozenset("XBECben")
-_PLAIN, _HINTED, _LAUNCH_FLOW, _NO_EVENT, _BEGIN_OR_END = range(5)
+_Classified = tuple[Run, Kinds, Treatments]
 
 
 class ChromeReader(Reader):
     def __init__(self, source: Source, options: ReadOptions) -> None:
         super().__init__(source, options)
-        self._treatments = bytearray()  # One per kind.
+        self._classify = Classifier(self.kinds)
         self._has_stray_backslash: bool | None = None
 
     def _is_unescaped(self) -> bool:
@@ -52,15 +49,31 @@ class ChromeReader(Reader):
         return self._has_stray_backslash
 
     def batches(self, facts: Facts, wanted: ArgNames = None) -> Iterator[Batch]:
-        pairing = Pairing()
-        entries = 0
-        with closing(self.source.content(facts.damage)) as chunks:
+        for read in self._read(facts, replace(self.options, processes=1)):
+            assert not isinstance(read, Columns)
+            run, kind, treatment = read
+            keep_args(run.events, wanted)
+            yield Batch(kind, run.start, run.dur, run.events.copy, hints_of(run.events, treatment))
+
+    def columns(self, facts: Facts) -> Iterator[Columns]:
+        for read in self._read(facts, self.options):
+            yield read if isinstance(read, Columns) else columns_of(*read, self.options.kept_args)
+
+    def _read(self, facts: Facts, options: ReadOptions) -> Iterator[_Classified | Columns]:
+        pairing, is_empty = Pairing(), True
+        with (
+            closing(self.source.content(facts.damage)) as content,
+            closing(decoded_ahead(content, options)) as chunks,
+        ):
             stream = EventStream(chunks, RunDecoder(), facts.damage, self._is_unescaped)
             for run in stream:
-                entries += len(run.events)
-                yield self._batch(run, facts, pairing, wanted)
-        yield self._batch(pairing.unfinished(), facts, pairing, wanted)
-        if entries and not stream.header and not any(kind.phase for kind in self.kinds.kinds):
+                if isinstance(run, Run):
+                    is_empty &= not run.events
+                    yield self._usable_events(run, facts, pairing)
+                else:
+                    yield from self._adopted(run, facts, pairing)
+        yield self._usable_events(pairing.unfinished(), facts, pairing)
+        if not is_empty and not stream.header and not any(kind.phase for kind in self.kinds.kinds):
             raise BadInput(
                 "this JSON holds no trace events. Name the file that the profiler wrote."
             )
@@ -70,56 +83,36 @@ class ChromeReader(Reader):
             facts.stamp = stamp.read_stamp(facts.header.pop(stamp.KEY))
         kineto.read_header(facts)
 
-    def _batch(self, run: Run, facts: Facts, pairing: Pairing, wanted: ArgNames) -> Batch:
+    def _usable_events(self, run: Run, facts: Facts, pairing: Pairing) -> _Classified:
         kind, treatment = self._classify(run.events)
-        usable = (treatment != _NO_EVENT) & (run.start != NO_TIME)
+        usable = (treatment != NO_EVENT) & (run.start != NO_TIME)
         if run.events:
             facts.ends_with_empty_event = not run.events[-1].ph and not usable[-1]
         if not usable.all():
             for index in np.flatnonzero(~usable):
                 _note_non_event(run.events[index], facts)
             run, kind, treatment = run.take(np.flatnonzero(usable)), kind[usable], treatment[usable]
-        if (treatment == _BEGIN_OR_END).any():
+        if (treatment == BEGIN_OR_END).any():
             run = pairing.pair(run)
             kind, treatment = self._classify(run.events)
+        return run, kind, treatment
 
-        def events() -> list[Event]:
-            keep_args(run.events, wanted)
-            return run.events
-
-        hints = as_columns(_hints(run.events, np.flatnonzero(treatment == _HINTED).tolist()))
-        if flows := np.flatnonzero(treatment == _LAUNCH_FLOW).tolist():
-            hints[FLOW_ID] = flows, [run.events[index].id for index in flows]
-        return Batch(kind, run.start, run.dur, events, hints)
-
-    def _classify(self, events: list[Event]) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-        indexes = self.kinds.indexes(events)
-        if len(self._treatments) < len(self.kinds.kinds):
-            for position in np.flatnonzero(indexes >= len(self._treatments)).tolist():
-                if indexes[position] == len(self._treatments):
-                    self._treatments.append(self._treatment_of_new_kind(events[position]))
-        return indexes, np.frombuffer(self._treatments, np.uint8)[indexes]
-
-    def _treatment_of_new_kind(self, first: Event) -> int:
-        kind = self.kinds.kinds[len(self._treatments)]
-        if kind.phase not in _PHASES_WITH_A_TABLE:
-            return _NO_EVENT
-        if kind.phase in ("B", "E"):
-            return _BEGIN_OR_END
-        kind.scope = first.s
-        kind.describe(decode_args(first))
-        if kind.phase in FLOW_PHASES and kind.category in LAUNCH_FLOWS:
-            return _LAUNCH_FLOW
-        return _HINTED if kind.phase == SPAN and wants_hints(kind) else _PLAIN
-
-
-def _hints(events: list[Event], indexes: list[int]) -> Iterator[tuple[int, Hints]]:
-    for index in indexes:
-        if args := events[index].args:
-            try:
-                yield index, _HINTS.decode(args)
-            except msgspec.DecodeError:  # The args are not an object.
-                continue
+    def _adopted(
+        self, chunk: Chunk[Piece], facts: Facts, pairing: Pairing
+    ) -> Iterator[_Classified | Columns]:
+        """A piece that was decoded elsewhere, with its kinds numbered as they are here."""
+        piece = chunk.decoded
+        assert piece
+        kind, treatment = self._classify(piece.firsts)
+        # A kind's treatment follows from its first event, which the worker may not have seen.
+        if not np.array_equal(treatment, piece.treatment):
+            for run in whole_runs(chunk.text, RunDecoder()):
+                yield self._usable_events(run, facts, pairing)
+            return
+        ours = np.zeros(piece.kind.max() + 1, np.int32)
+        ours[piece.kind] = kind
+        facts.ends_with_empty_event = False
+        yield from (replace(batch, kind=ours[batch.kind]) for batch in piece.batches)
 
 
 def _note_non_event(event: Event, facts: Facts) -> None:
@@ -132,7 +125,7 @@ def _note_non_event(event: Event, facts: Facts) -> None:
         else:
             event.args = event.args.copy()
             facts.display_hints.append(event)
-    elif event.ph in _PHASES_WITH_A_TABLE:
+    elif event.ph in PHASES_WITH_A_TABLE:
         facts.skip("no usable timestamp")
     elif event.ph:
         facts.skip(f"phase `{event.ph[:8]}`, which Perfetto does not import")

@@ -157,7 +157,7 @@ class PerfettoReader(Reader):
             return events
 
         kept = dict(args(_HINT_ARGS))
-        hints = as_columns((at, msgspec.convert(values, Hints)) for at, values in kept.items())
+        hints = as_columns(list(kept), (msgspec.convert(values, Hints) for values in kept.values()))
         kinds = self.kinds.indexes(events)
         for kind, at in zip(*np.unique(kinds, return_index=True), strict=True):
             self.kinds.kinds[kind].describe(kept.get(at, {}))

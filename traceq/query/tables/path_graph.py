@@ -1,7 +1,7 @@
 """Builds one trace's graph of what waited for what, and walks it on its own."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,17 +29,19 @@ def stored(context: Context) -> Rows:
 
 
 def segments(context: Context) -> Rows:
-    for window, _, start, end, label, work, inferred in _own_path(context):
-        step = window.step, window.step_id
-        described = label.kind, label.name, start, end - start, None if work == NONE else work
-        yield *step, *described, inferred, label.line, label.after_sync
+    for segment in _own_path(context):
+        label, work = segment.label, None if segment.work == NONE else segment.work
+        step = segment.window.step, segment.window.step_id
+        described = label.kind, label.name, segment.start, segment.end - segment.start, work
+        yield *step, *described, segment.inferred, label.line, label.after_sync
 
 
 def time_on_path(context: Context) -> Rows:
-    totals: Counter[tuple[int | None, str | None]] = Counter()
-    for _, _, start, end, label, work, _ in _own_path(context):
-        if label.kind == kinds.COMPUTE:
-            totals[(None, label.name) if work == NONE else (work, None)] += end - start
+    totals: dict[tuple[int | None, str | None], int] = defaultdict(int)
+    for segment in _own_path(context):
+        if segment.label.kind == kinds.COMPUTE:
+            key = (None, segment.label.name) if segment.work == NONE else (segment.work, None)
+            totals[key] += segment.end - segment.start
     return [(*key, total) for key, total in totals.items()]
 
 

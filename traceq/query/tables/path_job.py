@@ -30,9 +30,11 @@ class Job:
 
 def segments(gathered: Table, engine: Engine) -> Rows:
     for job in read_jobs(gathered, engine):
-        for window, member, start, end, label, _, inferred in job.walk():
-            where = job.cycle, window.step, job.ranks[member], job.traces[member]
-            yield *where, label.kind, label.name, start, end - start, inferred, label.line
+        for segment in job.walk():
+            member, label = segment.member, segment.label
+            where = job.cycle, segment.window.step, job.ranks[member], job.traces[member]
+            when = segment.start, segment.end - segment.start
+            yield *where, label.kind, label.name, *when, segment.inferred, label.line
 
 
 def read_jobs(gathered: Table, engine: Engine) -> list[Job]:

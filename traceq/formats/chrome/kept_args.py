@@ -1,0 +1,38 @@
+"""Drops the args that no query will read, since the engine's time goes mostly on args."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from traceq.formats.events import NO_ARGS, ArgNames, Event
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def args_as_lines(events: list[Event], wanted: frozenset[str]) -> bytes:
+    """A line for each event: its wanted args as JSON, or nothing."""
+    args = [event.args or b"{}" for event in events]
+    try:
+        kept = _projection(wanted).decode(b"[%b]" % b",".join(args).replace(b"\n", b" "))
+        lines = _encode_lines(kept)
+    except msgspec.DecodeError:  # Some args are not objects. It is harmless to keep them all.
+        lines = b"".join(bytes(each).replace(b"\n", b" ") + b"\n" for each in args)
+    return lines.replace(b"{}\n", b"\n")
+
+
+def keep_args(events: list[Event], wanted: ArgNames) -> None:
+    if wanted is None:
+        return
+    for event, line in zip(events, args_as_lines(events, wanted).split(b"\n"), strict=False):
+        if event.ph != "C":  # A counter's args are its values.
+            event.args = msgspec.Raw(line) if line else NO_ARGS
+
+
+@cache
+def _projection(wanted: frozenset[str]) -> "msgspec.json.Decoder[Any]":
+    """A decoder for lists of args, which skips the unwanted."""
+    names = {f"arg{index}": name for index, name in enumerate(sorted(wanted))}
+    fields = [(field, msgspec.Raw, NO_ARGS) for field in names]
+    struct = msgspec.defstruct("Wanted", fields, rename=names, omit_defaults=True, gc=False)
+    return msgspec.json.Decoder(list[struct])  # type: ignore[valid-type]
