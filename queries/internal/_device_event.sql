@@ -1,7 +1,7 @@
 -- Kernels and transfers, each with the host call that launched it.
 CREATE TABLE _device_event AS
 WITH
-  named AS MATERIALIZED (
+  named AS (
     SELECT work.*, event.name, event.arg_set_id, op.name AS op_name
     FROM _work AS work
     CROSS JOIN slice AS event USING (id)
@@ -9,12 +9,9 @@ WITH
     WHERE on_device
   ),
   comm_kernel AS MATERIALIZED (
-    SELECT DISTINCT name
-    FROM (SELECT DISTINCT name FROM named) JOIN ml_comm_pattern ON ltrim(lower(name), '%') GLOB lower(pattern)
+    SELECT DISTINCT name FROM _slice_name JOIN ml_comm_pattern ON ltrim(lower(name), '%') GLOB lower(pattern)
   ),
-  comm_op AS MATERIALIZED (
-    SELECT op_name FROM (SELECT DISTINCT op_name FROM named) AS op WHERE _is!(op.op_name, 'communication op')
-  )
+  comm_op AS MATERIALIZED (SELECT name FROM _slice_name AS op WHERE _is!(op.name, 'communication op'))
 SELECT
   id,
   name,

@@ -1,9 +1,6 @@
 -- PyTorch's finished ops. Only those that are the work themselves need a step.
 CREATE VIEW _torch_op AS
-WITH
-  comm_op AS MATERIALIZED (
-    SELECT name FROM (SELECT DISTINCT name FROM _op) AS op WHERE _is!(op.name, 'communication op')
-  )
+WITH comm_op AS MATERIALIZED (SELECT name FROM _slice_name AS op WHERE _is!(op.name, 'communication op'))
 SELECT
   id,
   coalesce(op.name, '') AS name,

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from traceq.base.limits import MIB
 from traceq.base.protobuf import build_messages, text
 from traceq.base.table import Cell, Table
 from traceq.engine import framing
-from traceq.engine.inserts import insert_statements
+from traceq.engine.inserts import Rows, insert_statements
 from traceq.engine.locate import native_engine
 from traceq.engine.process import EngineProcess
 from traceq.engine.sqltext import explain
@@ -113,7 +113,7 @@ class Engine:
         if error:
             raise QueryError(explain(error, sql))
 
-    def insert(self, table: str, rows: Iterable[Sequence[Cell]]) -> None:
+    def insert(self, table: str, rows: Rows) -> None:
         for statement in insert_statements(table, rows):
             self.query(statement)
 

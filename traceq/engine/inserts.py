@@ -2,11 +2,12 @@
 
 The engine's time goes on parsing each value. So the rows of a long table are packed into a few
 integers each, and a SELECT takes them apart again. A column of integers is stored as its distance
-from its least value, and any other column as a number in a list of its distinct values.
+from its least value or 0, and any other column as a number in a list of its distinct values.
 """
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,6 +16,10 @@ from numpy.typing import NDArray
 
 from traceq.base.table import Cell
 from traceq.engine.sqltext import identifier, literal
+
+# Rows that hold only integers are quickest as an array, in which this stands for NULL.
+NULL = int(np.iinfo(np.int64).min)
+Rows = Iterable[Sequence[Cell]] | NDArray[np.int64]
 
 _ROWS_PER_STATEMENT = 500
 _ROWS_PER_BLOCK = 50_000
@@ -28,10 +33,15 @@ class _Codes(NamedTuple):
     decoding: str
 
 
-def insert_statements(table: str, rows: Iterable[Sequence[Cell]]) -> Iterator[str]:
+def insert_statements(table: str, rows: Rows) -> Iterator[str]:
+    if isinstance(rows, np.ndarray):
+        for at in range(0, len(rows), _ROWS_PER_BLOCK):
+            yield from _packed(table, rows[at : at + _ROWS_PER_BLOCK].T)
+        return
     rows = iter(rows)
     while block := list(itertools.islice(rows, _ROWS_PER_BLOCK)):
-        yield from (_packed if len(block) > _ROWS_PER_STATEMENT else _plain)(table, block)
+        is_long = len(block) > _ROWS_PER_STATEMENT
+        yield from _packed(table, zip(*block, strict=True)) if is_long else _plain(table, block)
 
 
 def _plain(table: str, rows: Iterable[Sequence[Cell]]) -> Iterator[str]:
@@ -40,12 +50,13 @@ def _plain(table: str, rows: Iterable[Sequence[Cell]]) -> Iterator[str]:
         yield f"INSERT INTO {identifier(table)} VALUES {some}"
 
 
-def _packed(table: str, rows: list[Sequence[Cell]]) -> Iterator[str]:
+def _packed(table: str, columns: Iterable[Any]) -> Iterator[str]:
     values: list[Cell] = []
     words: list[NDArray[np.int64]] = []
     selected, used = [], _WORD_BITS
-    for column in zip(*rows, strict=True):
-        codes, decoding = _as_offsets(column) or _as_listed(column, values)
+    for column in columns:
+        encode = _as_offsets if isinstance(column, np.ndarray) else _encoded
+        codes, decoding = encode(column, values)
         bits = max(int(codes.max()).bit_length(), 1)
         if used + bits > _WORD_BITS:
             words.append(np.zeros_like(codes))
@@ -62,22 +73,23 @@ def _packed(table: str, rows: list[Sequence[Cell]]) -> Iterator[str]:
     yield f"DROP TABLE {_VALUES}"
 
 
-def _as_offsets(column: tuple[Cell, ...]) -> _Codes | None:
-    """None if the column holds anything but integers that lie near enough."""
-    types = set(map(type, column))
-    if not types <= {int, bool, type(None)}:
-        return None
-    has_nulls = type(None) in types
-    numbers: Any = [cell for cell in column if cell is not None] if has_nulls else column
-    least, most = int(min(numbers, default=0)), int(max(numbers, default=0))
-    if max(-least, most) >= 1 << (_WORD_BITS - 2):
-        return None
-    offsets = np.fromiter(numbers, np.int64, len(numbers)) - least
-    if not has_nulls:
-        return _Codes(offsets, f"{least} + {{}}")
-    codes = np.zeros(len(column), np.int64)
-    codes[[cell is not None for cell in column]] = offsets + 1
-    return _Codes(codes, f"{least - 1} + nullif({{}}, 0)")
+def _encoded(column: tuple[Cell, ...], values: list[Cell]) -> _Codes:
+    if set(map(type, column)) <= {int, bool, type(None)}:
+        with suppress(OverflowError):
+            numbers = np.array([NULL if cell is None else cell for cell in column], np.int64)
+            if np.count_nonzero(numbers == NULL) == column.count(None):
+                return _as_offsets(numbers, values)
+    return _as_listed(column, values)
+
+
+def _as_offsets(numbers: NDArray[np.int64], values: list[Cell]) -> _Codes:
+    """Code 0 stands for NULL."""
+    present = numbers != NULL
+    below = int(numbers[present].min(initial=0)) - 1
+    if int(numbers.max()) - below >= 1 << _WORD_BITS:
+        return _as_listed(tuple(None if n == NULL else n for n in numbers.tolist()), values)
+    decoding = f"{below} + {{}}" if present.all() else f"{below} + nullif({{}}, 0)"
+    return _Codes(np.where(present, numbers - below, 0), decoding)
 
 
 def _as_listed(column: tuple[Cell, ...], values: list[Cell]) -> _Codes:

@@ -1,16 +1,15 @@
-"""The rows of the tables that come from the outline: work, its own time, and the steps' windows."""
+"""The rows of the tables that come from the outline: work, the steps' windows, and names."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from traceq.base.table import Cell
 from traceq.engine.client import Engine
+from traceq.engine.inserts import NULL, Rows
 from traceq.engine.sqltext import literal
 from traceq.formats import categories
-from traceq.formats.events import Column, Kind, Mask, as_integer
+from traceq.formats.events import Column, Kind, as_integer
 from traceq.formats.outline import Outline
 from traceq.integrity.scan import ScannedTrace
 from traceq.integrity.windows import find_windows, steps_of
@@ -20,8 +19,6 @@ from traceq.producers.accelerators import ASCEND_DEVICE
 from traceq.work.linking import Work, find_work
 from traceq.work.nesting import NONE, ROUNDING_NS, Intervals, innermost, look_up, pick
 from traceq.work.own_time import find_own_time
-
-Rows = Iterator[Sequence[Cell]]
 
 
 def work_tables(
@@ -45,24 +42,24 @@ def work_tables(
     own, step = find_own_time(outline, work), steps_of(outline, work, scanned.markers)
     launched = work.launch != NONE
     columns = (
-        work_id.tolist(),
-        np.where(work.has_role(outline, roles.XLA_OP), 0, 1).tolist(),
-        work.has_role(outline, roles.TRANSFER).tolist(),
-        (work.start - shift).tolist(),
-        own.durations(work).tolist(),
-        own.encloses.tolist(),
+        work_id,
+        ~work.has_role(outline, roles.XLA_OP),
+        work.has_role(outline, roles.TRANSFER),
+        work.start - shift,
+        own.durations(work),
+        own.encloses,
         *_places(outline, work.span),
-        *(_or_null(column, column != NONE) for column in (step, launch_id, op_id, run_id)),
-        _or_null(outline.start[work.launch] - shift, launched),
-        _or_null(work.issued_at - outline.start[work.launch], launched),
+        *(np.where(column == NONE, NULL, column) for column in (step, launch_id, op_id, run_id)),
+        np.where(launched, outline.start[work.launch] - shift, NULL),
+        np.where(launched, work.issued_at - outline.start[work.launch], NULL),
     )
     # An event that the engine refused has no id. `load-mismatch` reports it.
-    yield "_work", (row for row in zip(*columns, strict=True) if row[0] != NONE)
-    pieces = work_id[own.owner], own.start - shift, own.end - own.start
-    yield "_own_time", zip(*(column.tolist() for column in pieces), strict=True)
+    yield "_work", np.column_stack(columns)[work_id != NONE]
+    yield "_own_time", np.column_stack((work_id[own.owner], own.start - shift, own.end - own.start))
+    yield "_slice_name", zip(dict.fromkeys(kind.name for kind in outline.kinds if kind.name))
 
 
-def _places(outline: Outline, spans: Column) -> list[list[int | None]]:
+def _places(outline: Outline, spans: Column) -> Column:
     """Each span's device and stream, which are the same for all spans of a kind."""
     facts = outline.facts
     places = [
@@ -70,11 +67,11 @@ def _places(outline: Outline, spans: Column) -> list[list[int | None]]:
             kind, facts.process_names.get(kind.pid, ""), facts.thread_names.get(kind.track)
         )
         if kind.on_device
-        else (None, None)
+        else (NULL, NULL)
         for kind in outline.kinds
     ]
-    kinds = outline.kind[spans].tolist()
-    return [[places[kind][column] for kind in kinds] for column in (0, 1)]
+    columns: Column = np.array(places, np.int64).reshape(-1, 2)[outline.kind[spans]].T
+    return columns
 
 
 def _device_and_stream(kind: Kind, process: str, thread: str | None) -> tuple[int, int]:
@@ -87,12 +84,6 @@ def _device_and_stream(kind: Kind, process: str, thread: str | None) -> tuple[in
         next(n for n in map(as_integer, each) if n is not None) for each in (devices, streams)
     )
     return device, stream
-
-
-def _or_null(column: Column, present: Mask) -> list[Any]:
-    values = column.astype(object)
-    values[~present] = None
-    return list(values)
 
 
 def _launching_ops(outline: Outline, work: Work) -> Column:
@@ -125,27 +116,26 @@ def _slice_ids(
         columns=4,
     )
     keys, values = (np.array(list(each), np.int64) for each in (thread_of, thread_of.values()))
-    theirs = _distinct(values[look_up(keys, track_id)], *times)
+    theirs = np.stack([values[look_up(keys, track_id)], *times])
     alike = outline.select(lambda kind: kind.track in threads and kind.category in names)
     thread = np.array([numbers.get(kind.track, NONE) for kind in outline.kinds])[
         outline.kind[alike]
     ]
-    ours = _distinct(thread, outline.start[alike] - shift, outline.dur[alike])
-
-    both = np.concatenate([ours, theirs], axis=1)
-    order = np.lexsort(both[::-1])
-    pairs = np.flatnonzero((both[:, order[1:]] == both[:, order[:-1]]).all(axis=0))
+    ours = np.stack([thread, outline.start[alike] - shift, outline.dur[alike]])
     id_of_span = np.full(len(outline.start), NONE)
-    id_of_span[alike[order[pairs]]] = ids[order[pairs + 1] - len(alike)]
+    id_of_span[alike] = pick(ids, _counterparts(ours, theirs))
     return pick(id_of_span, spans)
 
 
-def _distinct(*columns: Column) -> Column:
-    """The columns, and one more that numbers the rows which are otherwise the same."""
-    rows = np.stack(columns)
-    order = np.lexsort(rows[::-1])
-    position = np.arange(len(order))
-    is_new = np.append(True, (rows[:, order[1:]] != rows[:, order[:-1]]).any(axis=0))[: len(order)]
-    nth = np.empty_like(order)
-    nth[order] = position - np.maximum.accumulate(position * is_new)
-    return np.vstack([rows, nth])
+def _counterparts(ours: Column, theirs: Column) -> Column:
+    """For the nth of our columns that are the same, the position of their nth such, or NONE."""
+    count, both = ours.shape[1], np.concatenate([ours, theirs], axis=1)
+    order = np.lexsort(both[::-1])  # It is stable, so in each group ours come first.
+    is_new = (np.diff(both[:, order]) != 0).any(axis=0)
+    group = np.append(0, np.cumsum(is_new))
+    at = np.flatnonzero(order < count)
+    other = at + np.bincount(group[at])[group[at]]
+    is_paired = pick(group, other.clip(max=len(order))) == group[at]
+    found = np.full(count, NONE)
+    found[order[at[is_paired]]] = order[other[is_paired]] - count
+    return found

@@ -9,7 +9,7 @@ from traceq.base import progress
 from traceq.base.errors import EngineError, MissingDataError
 from traceq.base.table import Table
 from traceq.base.words import numbered
-from traceq.engine import sqltext
+from traceq.engine import inserts, sqltext
 from traceq.engine.client import Engine
 from traceq.engine.process import EngineOutOfMemory
 from traceq.formats.captures import Input
@@ -189,7 +189,7 @@ class Session:
                 "`traceq convert --steps FIRST:LAST`."
             ) from error
 
-    def _build(self, file: SqlFile, rows: Rows) -> None:
+    def _build(self, file: SqlFile, rows: inserts.Rows) -> None:
         self._engine.query(file.sql)
         self._engine.insert(file.name, rows)
         self._contents.built.add(file.name)

@@ -45,6 +45,7 @@ def _around_launches(context: Context, view: str) -> Iterable[tuple[int, int]]:
 
 
 def _intervals(context: Context, table: str) -> tuple[Column, Intervals]:
-    rows = context.query(f"SELECT id, thread_id, ts, ts + dur FROM {table} ORDER BY id").rows
-    ids, *columns = np.array(rows, np.int64).reshape(-1, 4).T
+    ids, *columns = context.integers(
+        f"SELECT id, thread_id, ts, ts + dur FROM {table} ORDER BY id", 4
+    )
     return ids, Intervals(*columns)

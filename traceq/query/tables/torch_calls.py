@@ -63,7 +63,7 @@ def _ops(context: Context, has_device: bool) -> list[_Op]:
     """On a device, most ops neither launch a kernel nor have a formula, and are left out."""
     sql = "SELECT * FROM _torch_op"
     if has_device:
-        names = (name for (name,) in _rows(context, "SELECT DISTINCT name FROM _op") if name)
+        names = (name for (name,) in _rows(context, "SELECT name FROM _slice_name"))
         known = ",".join(literal(name) for name in names if pytorch.formula_for(name))
         sql += f" WHERE +name IN ({known}) OR +id IN (SELECT op_id FROM _device_event)"
     return [_Op(*row) for row in _rows(context, f"{sql} ORDER BY ts, dur DESC, id")]
