@@ -11,6 +11,8 @@ from pathlib import Path
 
 from isal import igzip
 
+from benchmarks.made_up_gpu import write_gpu_trace
+
 ROOT = Path(__file__).parents[1]
 WORK = ROOT / "build" / "bench"
 SAMPLES = ROOT.parent / "shared" / "samples" / "recorded"
@@ -51,12 +53,12 @@ def large_trace() -> Path:
 
 
 def gpu_trace() -> Path:
-    """A PyTorch GPU trace repeated to 566,000 spans, or the one that BENCH_GPU_TRACE names."""
+    """A real trace repeated to 566,000 spans where the samples are, or else one of its shape."""
     if named := os.environ.get("BENCH_GPU_TRACE"):
         return Path(named)
     tile, sample = SAMPLES.parents[1] / "tile", SAMPLES.parent / "public/hta-a100-nccl-meta"
     if not sample.exists():
-        raise SystemExit("Name a gzipped PyTorch GPU trace in BENCH_GPU_TRACE.")
+        return _made("made_up_gpu.json.gz", write_gpu_trace)
     command = [sys.executable, tile, sample / "nccl_data.json.gz", "21"]
     return _made("gpu.json.gz", lambda path: subprocess.run([*command, path], check=True))
 

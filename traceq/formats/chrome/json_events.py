@@ -73,7 +73,9 @@ def _nanoseconds(microseconds: Any) -> Column:
 
 def _decode_loosely(text: bytes) -> Run:
     loose = _LOOSE.decode(text)
-    start = np.array([_exact(event.ts) for event in loose], np.int64)
+    # Half a nanosecond must round as in `RunDecoder`. Another reading may cut other runs, and a
+    # different start would look like a changed file.
+    start = np.array([_exact(event.ts, _EXACT_BELOW_US) for event in loose], np.int64)
     dur = np.array([_exact(event.dur) for event in loose], np.int64)
     events = []
     for event in loose:
@@ -83,14 +85,13 @@ def _decode_loosely(text: bytes) -> Run:
     return Run(events, start, np.maximum(dur, UNFINISHED))
 
 
-def _exact(microseconds: msgspec.Raw) -> int:
+def _exact(microseconds: msgspec.Raw, as_double_below: float = 0) -> int:
     text = bytes(microseconds).strip(b'"')
     whole, _, decimals = text.partition(b".")
     try:
         if whole.isdigit() and len(whole) < 20 and len(decimals) <= 3:
             exact = int(whole + decimals.ljust(3, b"0"))
-        elif abs(number := Decimal(text.decode())) < _EXACT_BELOW_US:
-            # Rounded as by `RunDecoder`, so that a time does not depend on its neighbours.
+        elif abs(number := Decimal(text.decode())) < as_double_below:
             microsecond, part = divmod(float(number), 1)
             exact = int(microsecond) * 1000 + round(part * 1000)
         elif abs(number) < _LONGEST_NS:

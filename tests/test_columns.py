@@ -1,0 +1,81 @@
+"""The routines that work on whole columns, against the obvious way to do the same."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from traceq.engine.client import Engine
+from traceq.engine.inserts import NULL
+from traceq.loading import lanes
+from traceq.work.nesting import NONE, Intervals, innermost, parents
+
+SPANS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 20), st.integers(0, 12)), max_size=40)
+
+
+def intervals(spans):
+    thread, start, length = np.array(spans, np.int64).reshape(-1, 3).T
+    return Intervals(thread, start, start + length)
+
+
+def latest_around(holders, among, thread, start, length, slack=0):
+    needed = max(start + length - slack, start + (length > 0))
+    around = [
+        (begin, -lasts, at)
+        for at, (on, begin, lasts) in enumerate(holders)
+        if at in among and on == thread and begin <= start and begin + lasts >= needed
+    ]
+    return max(around)[2] if around else NONE
+
+
+@settings(deadline=None)
+@given(SPANS, SPANS, st.integers(0, 2))
+def test_innermost(holders, inner, slack):
+    expected = [latest_around(holders, range(len(holders)), *span, slack) for span in inner]
+    assert innermost(intervals(holders), intervals(inner), slack).tolist() == expected
+
+
+@settings(deadline=None)
+@given(SPANS)
+def test_parents(spans):
+    order = intervals(spans).parents_first().tolist()
+    expected = [
+        latest_around(spans, order[: order.index(at)], thread, start, max(length, 1))
+        for at, (thread, start, length) in enumerate(spans)
+    ]
+    assert parents(intervals(spans)).tolist() == expected
+
+
+@settings(deadline=None)
+@given(SPANS)
+def test_the_shortcut_for_one_lane(spans):
+    track, start, end = intervals(spans)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lanes, "DEEPEST", 3)
+        quick = lanes.assign_lanes(track, start, end - start)
+        patch.setattr(lanes, "_all_nest", lambda *_: False)
+        assert quick.tolist() == lanes.assign_lanes(track, start, end - start).tolist()
+
+
+def test_long_tables_arrive_as_they_are():
+    columns = [
+        [0, -5, 7, None],
+        [None],
+        [NULL, 0, None],
+        [-(1 << 62) - 9, 1 << 62, (1 << 63) - 1],
+        [1, 1.0, "1", b"1", None],
+        [0.1, -2.5e300, float("inf")],
+        ["it's", "{}", "[a]", "", "ü\n"],
+        range(1 << 40, (1 << 40) + 999),
+    ]
+    rows = [tuple(column[n % len(column)] for column in columns) for n in range(1200)]
+    array = np.array([[-3, NULL, 1 << 62], [NULL, NULL, -(1 << 62) - 9], [0, NULL, NULL]])
+    with Engine() as engine:
+        engine.load([b'{"traceEvents":[]}'])
+        engine.query("CREATE TABLE t (a, b, c, d, e, f, g, h); CREATE TABLE u (a, b, c)")
+        engine.insert("t", rows)
+        engine.insert("u", array)
+        assert repr(engine.query("SELECT * FROM t ORDER BY rowid").rows) == repr(rows)
+        assert engine.query("SELECT * FROM u ORDER BY rowid").rows == [
+            tuple(None if cell == NULL else cell for cell in row) for row in array.tolist()
+        ]
