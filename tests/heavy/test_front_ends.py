@@ -53,10 +53,12 @@ def test_the_tour():
 
     notebook = nbformat.read(ROOT / "examples/tour.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": ROOT / "examples"}}).execute()
-    shown = [
-        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
-    ]
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert "5 of 5 steps" in "".join(output.get("text", "") for output in outputs)
+    shown = [output.get("data", {}) for output in outputs]
     assert sum("image/png" in data for data in shown) >= 4
     text = "".join(data.get("text/plain", "") for data in shown)
     assert "event-cap" in text
     assert "train_step" in text
+    assert "straggler" in text
+    assert "<iframe" in shown[-1]["text/html"]
