@@ -9,6 +9,11 @@ import pytest
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Compressed bytes hold the time, and parallel workers must agree on every test's name."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_directories(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
@@ -18,6 +23,8 @@ def private_directories(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(home / "state"))
         patch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
         patch.delenv("TRACEQ_DEBUG", raising=False)
+        # Or each of the many child processes would compile traceq again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 
 

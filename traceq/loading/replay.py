@@ -47,12 +47,17 @@ def replayed_json(layout: Layout) -> Iterator[bytes]:
         placed = layout.place_columns(kind[part], start[part], dur[part], spans)
         spans += int(np.count_nonzero(placed.span != NO_SPAN))
         finished = placed.dur != UNFINISHED
-        openings = map(opening, placed.kind.tolist(), placed.lane.tolist(), finished.tolist())
-        lengths = _members(b"dur", placed.dur)
+        kinds, lanes = placed.kind.tolist(), placed.lane.tolist()
+        # Five parts make an event. Assigning to slices interleaves them without a loop in Python.
+        parts = [b"},"] * (5 * len(kinds))
+        parts[0::5] = map(opening, kinds, lanes, finished.tolist())
+        parts[1::5] = _members(b"ts", placed.ts)
+        parts[2::5] = _members(b"dur", placed.dur)
+        parts[3::5] = itertools.islice(args, len(kinds))
         for position in np.flatnonzero(~finished).tolist():
-            lengths[position] = b""
-        members = zip(openings, _members(b"ts", placed.ts), lengths, args, strict=False)
-        yield b"},".join(map(b"".join, members)) + b"}"
+            parts[5 * position + 2] = b""
+        parts[-1] = b"}"
+        yield b"".join(parts)
 
 
 def _points_to_load(outline: Outline) -> Mask:

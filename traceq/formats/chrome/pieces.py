@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # A file that ends before this is read in less time than a process takes to start.
 SERIAL_BYTES = 24 * MIB
-PIECE_BYTES = 2 * MIB
+PIECE_BYTES = 3 * MIB // 2
 # One core decompresses and hands out the pieces, and cannot keep more than these busy.
 _MOST_WORKERS = 7
 _PIECES_PER_WORKER = 3
@@ -87,7 +87,7 @@ class _Dispatcher:
             future = self._submit(text) if self._has_room() else None
             self._pending.append((text, future or self._decode_here(text, self._kept_args)))
             while self._pending and (
-                len(self._pending) > 3 * self._room or not _is_running(self._pending[0][1])
+                len(self._pending) > 2 * self._room or not _is_running(self._pending[0][1])
             ):
                 yield self._oldest()
         while self._pending:
