@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: demo test test-all bench docs
 
@@ -15,13 +16,15 @@ test: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/mypy --platform linux
+	$(BIN)/mypy
+	$(PYTEST)
+
+# Adds the types on other systems, the slow tests, and those that need JAX, PyTorch, Dask, an S3
+# server, a Jupyter kernel and Chromium.
+test-all: test $(VENV)/.heavy
 	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
-
-# Adds the tests that need JAX, PyTorch, Dask, an S3 server, a Jupyter kernel and Chromium.
-test-all: test $(VENV)/.heavy
+	$(PYTEST) -m slow --timeout 900
 	command -v chromium || command -v chromium-browser || $(BIN)/playwright install chromium
 	$(BIN)/pytest -m heavy --timeout 900
 

@@ -114,6 +114,7 @@ def test_a_killed_engine_gives_a_clear_error():
     assert parent.returncode == 2
 
 
+@pytest.mark.slow
 def test_it_starts_in_4_gb_of_address_space(cli):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
@@ -126,6 +127,7 @@ def test_it_starts_in_4_gb_of_address_space(cli):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("foreseen", [True, False])
 def test_a_trace_too_large_moves_to_the_64_bit_engine(monkeypatch, foreseen):
     widths, real_load = [], Engine.load

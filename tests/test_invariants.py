@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import replace
 
+import pytest
 from builders import US, rows
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -27,6 +28,7 @@ def test_the_simulator_on_a_job_worked_by_hand():
     assert (first.waited_us(), slow.waited_us()) == (60, 0)
 
 
+@pytest.mark.slow
 @examples(12)
 @given(jobs)
 @example(SLOW_RANK)
@@ -46,6 +48,7 @@ def test_windows_and_their_parts(job):
     assert all(0 <= share <= 1 for share in advice.share)
 
 
+@pytest.mark.slow
 @examples(4)
 @given(jobs, st.integers(0, 1), st.integers(1, 7500), st.integers(1, 10**7))
 @example(SLOW_RANK, 2, 7500, 10**6)

@@ -386,6 +386,7 @@ def test_a_whole_pack(cli, gpu_path):
     assert "kernels.by_hlo: " in done.stderr
 
 
+@pytest.mark.slow
 def test_every_query_runs_on_every_public_trace(samples):
     paths = [path for path in sorted(samples.glob("public/*-*/*")) if "mangled" not in str(path)]
     for path in {path.parent: path for path in paths}.values():

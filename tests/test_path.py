@@ -218,6 +218,7 @@ def lengthened(job, task, by_us):
     return simulate(replace(job, longer_us={task: by_us}))
 
 
+@pytest.mark.slow
 @examples(8)
 @given(jobs, st.booleans())
 @example(SLOW_RANK, True)
@@ -230,6 +231,7 @@ def test_segments_fill_one_traces_windows(job, records_event_waits):
     assert in_us(own, "step") == in_us(segments, "step")
 
 
+@pytest.mark.slow
 @examples(8)
 @given(jobs, st.integers(0, 10**7))
 @example(SLOW_RANK, 10**6)
@@ -250,6 +252,7 @@ def test_segments_fill_a_jobs_steps_and_work_on_them_delays_the_step(job, offset
             assert step_ends(lengthened(job, task, -1))[number] == ends[number]
 
 
+@pytest.mark.slow
 def test_longer_work_on_the_path_lengthens_its_segment_and_its_step():
     ranks = simulate(SLOW_RANK)
     before = walked(ranks)
@@ -264,6 +267,7 @@ def test_longer_work_on_the_path_lengthens_its_segment_and_its_step():
     assert [each for each in growth if each[-1]] == [(1, task[0], "compute", name, DELAY_US)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("syncs_each_step", [False, True])
 def test_longer_work_off_the_path_changes_nothing_within_its_slack(syncs_each_step):
     """The others' forward kernels have as much slack as the slow rank is slow."""

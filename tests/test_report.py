@@ -25,6 +25,7 @@ def first_advice(page):
     return re.search(r'id="advice".*?<li>(.*?)</li>', page, re.DOTALL)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fixture", "advice"),
     [
@@ -37,6 +38,7 @@ def test_the_first_advice(report, fixture, advice):
     assert advice in first_advice(report(FIXTURES / fixture))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sample", "advice"),
     [("torch_slow_dataloader.json.gz", "waits for its input"), ("torch_ddp_slow_rank", "rank 1")],
@@ -65,6 +67,7 @@ def test_names_stay_text(report, save):
     assert not re.search("<img|<script|</script|https?://", page)
 
 
+@pytest.mark.slow
 def test_a_job_sums_every_row_of_every_rank(report, save, tmp_path):
     """`shared` is each rank's 202nd kernel and op, but the job's first."""
     for rank in range(2):
@@ -78,6 +81,7 @@ def test_a_job_sums_every_row_of_every_rank(report, save, tmp_path):
     assert ">shared</text>" in page
 
 
+@pytest.mark.slow
 def test_a_job_is_explained_by_the_traces_that_were_read(report, save, tmp_path):
     for rank, wait in enumerate([590, 590]):
         fetch = span("enumerate(DataLoader)#Iter.__next__", 0, wait, "user_annotation")

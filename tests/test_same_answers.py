@@ -37,6 +37,7 @@ def answers(path, questions, cache=False, loaded=None):
         return [a if isinstance(a, Table) else str(a) for a in dataset.ask(questions).answers]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", TRACES.values(), ids=TRACES)
 def test_with_its_own_args_with_all_and_from_the_cache(save, monkeypatch, content):
     path = save(content)
@@ -66,6 +67,7 @@ def test_the_models_columns_are_as_described(save, content):
             assert all(isinstance(v, TYPES.get(declared, int)) for v in values), (file.name, name)
 
 
+@pytest.mark.slow
 def test_a_copied_pack_is_a_users_own(save, tmp_path):
     for rank in range(2):
         save(devices.pytorch_gpu(rank), f"job/{rank}.json")

@@ -62,6 +62,7 @@ def test_a_forked_child_gets_its_own_engine_with_the_users_tables():
     assert python(FORKS, TRACE).stdout == "True\n[0, 0] True\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most", [0, 100_000])
 def test_a_limit_on_file_sizes_does_not_stop_a_query(tmp_path, most):
     script = (

@@ -1,3 +1,4 @@
+-- Which lines of my code cause the most work?
 -- One row is a line of your own code, outside installed libraries, with the compute time that it causes.
 -- Backward work counts for the line of its forward op.
 --

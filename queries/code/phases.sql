@@ -1,3 +1,4 @@
+-- How does the time divide into forward, backward and optimizer?
 -- One row is a phase of training, with the time of its compute kernels, or of its ops if there is no device.
 --
 -- @needs code

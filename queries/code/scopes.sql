@@ -1,3 +1,4 @@
+-- Which modules or scopes of my model take the time?
 -- One row is a path of `nn.Module` classes or of JAX scopes, with the compute time inside it. The rows form
 -- a tree, the heaviest branch first. Backward work counts for the scope of its forward op.
 --

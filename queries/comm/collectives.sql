@@ -1,3 +1,4 @@
+-- Which collectives ran, how large were they, and how fast?
 -- One row is a collective, in time order. Its length includes waiting for other ranks, so these
 -- bandwidths are lower bounds. They are in decimal units.
 --

@@ -1,3 +1,4 @@
+-- How much communication is hidden behind compute?
 -- One row is a device that communicates, with how much of that is hidden behind compute.
 --
 -- @needs kernels, collectives

@@ -1,3 +1,4 @@
+-- Which kinds and sizes of collective take the most time?
 -- One row is a kind, size and group of collective, the longest in total first. Lengths include waiting
 -- for other ranks, so the bandwidth is a lower bound.
 --

@@ -1,3 +1,4 @@
+-- What was compiled, and for how long?
 -- One row is a compilation by JAX or `torch.compile`, in time order.
 --
 -- @column name: The jitted function, or `torch.compile`.

@@ -1,3 +1,4 @@
+-- Was anything compiled again after warm-up?
 -- One row is a step after warm-up in which something was compiled. No rows is good news.
 --
 -- @needs steps

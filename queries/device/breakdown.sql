@@ -1,3 +1,4 @@
+-- How busy is each device?
 -- One row is a device, with its time from first start to last end in four parts that add up.
 --
 -- @needs kernels

@@ -1,3 +1,4 @@
+-- What is copied to, from and within each device?
 -- One row is a kind of copy or fill on a device, the longest in total first.
 --
 -- @needs transfers

@@ -1,3 +1,4 @@
+-- Why is each device idle?
 -- One row is a device and a cause of its idle time, the costliest first.
 --
 -- @needs kernels

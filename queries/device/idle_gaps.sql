@@ -1,3 +1,4 @@
+-- When is a device idle for longest?
 -- One row is a stretch in which a device ran nothing, the longest first. The cause is what
 -- coincided with it; `device.idle_causes` defines each.
 --

@@ -1,3 +1,4 @@
+-- Where does the host wait for a device?
 -- One row is a call in which the host waits for a device, and the op that made it.
 --
 -- @needs work

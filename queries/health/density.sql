@@ -1,3 +1,4 @@
+-- When does each thread or stream have events?
 -- One row is a thread or stream in one slot of time. Empty slots have no row.
 --
 -- @param slots POSITIVE = 50: How many slots the trace is cut into.

@@ -1,3 +1,4 @@
+-- Which threads and streams were recorded, and until when?
 -- One row is a thread or stream, the busiest first. One that ends early may have lost its events.
 --
 -- @column track: Its process and its name.

@@ -1,3 +1,4 @@
+-- How long does each step wait for its batch?
 -- One row is a whole step, with the time that the host spent waiting for batches in it. A device
 -- may have been busy meanwhile; `steps.breakdown` has the part that was not hidden.
 --

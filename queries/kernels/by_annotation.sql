@@ -1,3 +1,4 @@
+-- Which annotations launch the most kernel time?
 -- One row is an annotation, with the kernels launched directly inside it. That includes those of a
 -- backward pass that is called inside it.
 --

@@ -1,3 +1,4 @@
+-- Does the time go on matmuls, attention or other kinds of work?
 -- One row is a kind of work, the longest in total first. It is told by the launching op or the HLO first,
 -- and then by the kernel's name. In a trace without a device, ops take the place of kernels.
 --

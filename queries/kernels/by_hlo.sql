@@ -1,3 +1,4 @@
+-- Which HLO ops take the most time?
 -- One row is an HLO op of one program, the most kernel time first.
 --
 -- @needs kernels, hlo

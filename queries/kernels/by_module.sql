@@ -1,3 +1,4 @@
+-- Which `nn.Module` instances launch the most kernel time?
 -- One row is an `nn.Module`, with the kernels that its own forward pass launched.
 --
 -- @needs kernels, modules

@@ -1,3 +1,4 @@
+-- Which ops launch the most kernel time?
 -- One row is a launching op with its input shapes, the most kernel time first.
 --
 -- @needs kernels

@@ -1,3 +1,4 @@
+-- Does the host launch kernels quickly enough?
 -- One row is a stream, with how long its kernels waited and how many waited at once. A short wait
 -- and a shallow queue mean that the host is barely keeping up.
 --

@@ -1,3 +1,4 @@
+-- Which kernels run in each step?
 -- One row is a kernel name in a whole step that launched it.
 --
 -- @needs kernels, steps

@@ -1,3 +1,4 @@
+-- Which kernels take the most time?
 -- One row is a kernel name, the longest in total first.
 --
 -- @needs kernels

@@ -1,3 +1,4 @@
+-- What holds the memory at its peak?
 -- One row is what one op or scope had allocated, and not yet freed, at a device's peak. A device's rows
 -- add up to its peak. If a run on a device recorded only the host's allocations, the first row says so.
 --

@@ -1,3 +1,4 @@
+-- Which ops allocate the most memory?
 -- One row is an op and a device, with what was allocated and freed directly inside the op.
 --
 -- @needs memory

@@ -1,3 +1,4 @@
+-- How much memory does each device use at most?
 -- One row is a device, with the most memory that its allocator had handed out.
 --
 -- @needs memory

@@ -1,3 +1,4 @@
+-- Which XLA programs need the most memory?
 -- One row is an XLA program with its buffers on one device, the largest first.
 --
 -- @needs buffers

@@ -1,3 +1,4 @@
+-- How does the memory in use change over time?
 -- One row is a device's memory in one slot of time. Slots without allocations or frees have no row.
 --
 -- @needs memory

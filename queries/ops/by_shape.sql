@@ -1,3 +1,4 @@
+-- Which input shapes make an op slow?
 -- One row is an op with one set of input shapes, the longest in total first.
 --
 -- @needs ops, shapes

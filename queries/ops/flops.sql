@@ -1,3 +1,4 @@
+-- How much arithmetic do the matmuls do, and how fast?
 -- One row is a matmul, convolution or attention op with one set of shapes, the longest first. On
 -- TPU it is any XLA op to which the compiler gave a FLOP count.
 --

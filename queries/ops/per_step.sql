@@ -1,3 +1,4 @@
+-- Which ops run in each step?
 -- One row is an op name in a whole step.
 --
 -- @needs ops, steps

@@ -1,3 +1,4 @@
+-- Which ops take the most time on the host?
 -- One row is an op name, the most own time first. On a GPU this is the host's time, not kernels'.
 --
 -- @needs ops

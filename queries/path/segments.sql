@@ -1,7 +1,9 @@
+-- What does each step wait for, from moment to moment?
 -- One row is a segment of the critical path, in time order. The segments fill each step exactly. A job has one
 -- path, which moves to the last rank to arrive at every collective.
 --
 -- @needs profile
+-- @empty there is no work, or none of the chosen steps is whole.
 -- @param steps STEPS = 'whole': Which steps: `whole` or `FIRST:LAST`. Only whole steps have a path.
 -- @param class = '': Only the segments of this class.
 -- @param longest COUNT = 0: Only this many of the longest segments. 0 keeps them all.

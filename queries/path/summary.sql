@@ -1,6 +1,8 @@
+-- What do the steps wait for in total?
 -- One row is a rank and a class of `path.segments`, with its time on the critical path, the longest first.
 --
 -- @needs profile
+-- @empty there is no work, or none of the chosen steps is whole.
 -- @param steps STEPS = 'whole': Which steps: `whole` or `FIRST:LAST`. Only whole steps have a path.
 -- @column rank: The rank that the path is on.
 -- @column class: As in `path.segments`.

@@ -1,3 +1,4 @@
+-- Which Python functions take the most time?
 -- One row is a Python function, the most own time first. The profiler's own calls, and waits on
 -- threads that run no steps or ops, have rows of their own, which come last.
 --

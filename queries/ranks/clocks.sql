@@ -1,3 +1,4 @@
+-- How far apart are the ranks' clocks?
 -- One row is a rank in one cycle, with its clock's offset. Ranks leave a collective together, so
 -- the offset is the median of how much later than the mean this rank saw them end.
 --

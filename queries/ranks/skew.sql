@@ -1,3 +1,4 @@
+-- At which collectives do the ranks arrive furthest apart?
 -- One row is a collective matched across ranks, the most uneven arrival first. Clocks are aligned
 -- as in `ranks.clocks`.
 --

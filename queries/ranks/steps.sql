@@ -1,3 +1,4 @@
+-- How does each step's time differ between ranks?
 -- One row is a step, compared across the ranks on which it is whole.
 --
 -- @needs profile, steps

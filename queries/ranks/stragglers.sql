@@ -1,3 +1,4 @@
+-- Which rank keeps the others waiting?
 -- One row is a rank, the one that kept the others waiting longest first. The slow rank is the one
 -- that itself waits least in collectives. Waits at the same time count once. The wait at a capture's first
 -- collective is left out, since it shows only when each profiler started.

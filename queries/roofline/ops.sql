@@ -1,3 +1,4 @@
+-- How near does each op come to the device's limit?
 -- One row is an op with one set of shapes, and how near it comes to the device's limit, the longest
 -- first. All time without a cost model is in one row.
 --

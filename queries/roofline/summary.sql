@@ -1,3 +1,4 @@
+-- What is the MFU?
 -- One row is a device, with the share of its peak arithmetic that the steps use (MFU).
 --
 -- @needs costs

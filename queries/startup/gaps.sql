@@ -1,3 +1,4 @@
+-- Where does a training log fall silent?
 -- One row is a silence in a training log, the longest first. One in `startup` that ended is a slow
 -- start; one `after the last step` that ends in a timeout is a hang.
 --

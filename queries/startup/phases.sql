@@ -1,3 +1,4 @@
+-- Where does the time before the first step go?
 -- One row is a phase between a log's first line and its first step, in order. A phase begins at
 -- the first line that announces it, and the phases add up to the time to the first step.
 --

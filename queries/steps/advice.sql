@@ -1,3 +1,4 @@
+-- What should I fix first?
 -- One row is something worth fixing: first the stalls, the costliest first, then the heaviest
 -- kernels or ops. Costs are means over the whole steps. The stalls are those on this trace's own
 -- critical path, as in `traceq explain`, and do not overlap.

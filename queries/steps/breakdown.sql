@@ -1,3 +1,4 @@
+-- How does each step divide into compute, communication and waiting?
 -- One row is a whole step's window, divided into parts that add up to it. Each instant goes to
 -- the first part that applies, whichever step launched the work. With several devices, each
 -- is divided on its own, and this is their mean.

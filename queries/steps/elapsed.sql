@@ -1,3 +1,4 @@
+-- How long does each step take, with the work that it launched?
 -- One row is a whole step, with the time that it took once the work that it launched is counted.
 -- That is longer than its marker if the host runs ahead, as in JAX without `block_until_ready`.
 --

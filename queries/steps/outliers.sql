@@ -1,3 +1,4 @@
+-- Which steps are unusually slow?
 -- One row is a whole step that took much longer than the median, the slowest first.
 --
 -- @needs steps

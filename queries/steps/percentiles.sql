@@ -1,3 +1,4 @@
+-- How much does the step time vary?
 -- One row: the spread of the whole steps' windows. Percentiles are interpolated.
 --
 -- @needs steps

@@ -1,3 +1,4 @@
+-- When does each step's marker begin, and how long is it?
 -- One row is a whole step, in order.
 --
 -- @needs steps

@@ -31,9 +31,9 @@ def load_module(wide: bool) -> tuple[wasmtime.Engine, wasmtime.Module]:
     cached = directory / _cache_name(path, limited)
     # wasmtime itself refuses code that was compiled by another version or for another CPU.
     with contextlib.suppress(OSError, wasmtime.WasmtimeError):
-        stored = cached.read_bytes()
-        code = stored[:-4]
-        if stored[-4:] == _checksum(code):
+        with cached.open("rb") as file:
+            code, checksum = file.read(max(cached.stat().st_size - 4, 0)), file.read()
+        if checksum == _checksum(code):
             return engine, wasmtime.Module.deserialize(engine, code)
     module = wasmtime.Module.from_file(engine, path)
     with contextlib.suppress(OSError), replacing(cached) as temporary:

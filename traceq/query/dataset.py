@@ -149,14 +149,7 @@ class Dataset:
         for position, sql in enumerate(question.then):
             table = query_table(table, sql, self.options.read.engine)
             if question.built_in and question.spans_job and position == 0 and not table.rows:
-                if "graph" in columns:  # The critical path needs no second rank.
-                    return MissingDataError(
-                        f"{question.name}: there is no work, or none of the chosen steps is whole."
-                    )
-                return MissingDataError(
-                    f"{question.name}: nothing could be matched across ranks. It needs the traces "
-                    "of two ranks or more, over the same steps."
-                )
+                return MissingDataError(f"{question.name}: {question.why_empty}")
         return table
 
 

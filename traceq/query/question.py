@@ -9,6 +9,11 @@ from traceq.query import catalog
 from traceq.query.requirements import Requirements, requirements_of, together
 from traceq.query.sqlfile import SqlFile
 
+_NOTHING_MATCHED = (
+    "nothing could be matched across ranks. It needs the traces of two ranks or more, over the "
+    "same steps."
+)
+
 
 @dataclass(frozen=True)
 class Question:
@@ -22,6 +27,8 @@ class Question:
     built_in: bool = False
     # The steps that the user chose, of which a trace must have one.
     steps: str = "all"
+    # Why a built-in question about a job may have no rows.
+    why_empty: str = _NOTHING_MATCHED
 
     @classmethod
     def named(cls, name: str, /, **parameters: Cell) -> "Question":
@@ -43,7 +50,10 @@ class Question:
         chosen = (p.name for p in query.parameters.values() if p.type == "STEPS")
         steps = next((str(values[name]) for name in chosen if name in parameters), "all")
         after = [then] if then else []
-        return cls(sql, query.name, query.needs, after, bool(then), query.built_in, steps)
+        why_empty = query.empty or _NOTHING_MATCHED
+        return cls(
+            sql, query.name, query.needs, after, bool(then), query.built_in, steps, why_empty
+        )
 
     @property
     def requirements(self) -> Requirements:

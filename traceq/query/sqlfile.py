@@ -19,7 +19,7 @@ _COLUMN = re.compile(
 )
 _THEN = re.compile(r"^-- @then\b.*$", re.M)
 _TAGS = ("param", "column", "needs", "then")
-_TAGS_OF_THE_MODEL = ("rows", "uses", "args", "only")
+_TAGS_OF_THE_MODEL = ("rows", "uses", "args", "only", "empty")
 
 
 @dataclass
@@ -39,6 +39,7 @@ class SqlFile:
     uses: list[str] = field(default_factory=list)
     args: frozenset[str] = frozenset()
     only: str | None = None
+    empty: str | None = None
 
     def bound(self, given: Mapping[str, Cell]) -> tuple[str, str | None]:
         """Both queries with each `$parameter` replaced by a quoted value."""
@@ -122,5 +123,7 @@ def _read_line(file: SqlFile, line: str) -> None:
         file.args |= set(names)
     elif tag == "rows":
         file.rows = names[0]
+    elif tag == "empty":
+        file.empty = text
     elif tag == "only":
         file.only = names[0]

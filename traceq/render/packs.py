@@ -1,5 +1,6 @@
 """Descriptions of queries and tables, from their SQL files' headers."""
 
+import re
 from collections.abc import Iterable
 
 from traceq.base.paragraphs import paragraphs
@@ -35,11 +36,11 @@ def by_question(queries: Iterable[SqlFile]) -> dict[str, list[SqlFile]]:
 def listing(queries: Iterable[SqlFile]) -> str:
     """Scripts rely on each query's line beginning with its name."""
     lines = []
-    for question, chosen in by_question(queries).items():
-        firsts = (query.summary.partition(". ")[0].rstrip(".") for query in chosen)
+    for topic, chosen in by_question(queries).items():
+        firsts = (re.split(r"\. |(?<=\?) ", query.summary)[0].rstrip(".") for query in chosen)
         named = zip(chosen, firsts, strict=True)
         lines += [
-            question,
+            topic,
             *(f"{query.name:<22} {shorten(text, 77)}" for query, text in named),
             "",
         ]

@@ -139,6 +139,8 @@ def _table(answer: Answer) -> Table | None:
 
 
 def _jobs(gathered: Table, dataset: Dataset) -> list[Job]:
+    if len(dataset.found.inputs) == 1:
+        return path_job.read_jobs(gathered, None)
     tables = f"{path_job.MATCHES}; {path_job.CLOCKS}"
     with engine_over(gathered, tables, dataset.options.read.engine) as engine:
         return path_job.read_jobs(gathered, engine)

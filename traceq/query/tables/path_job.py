@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from traceq.base.table import Table
 from traceq.engine.client import Engine
@@ -37,15 +38,18 @@ def segments(gathered: Table, engine: Engine) -> Rows:
             yield *where, label.kind, label.name, *when, segment.inferred, label.line
 
 
-def read_jobs(gathered: Table, engine: Engine) -> list[Job]:
-    """`gathered` has the rows of `ml_rank_path`, and the engine has matched their collectives."""
-    offsets = {(cycle, member): offset for cycle, member, offset in engine.query(CLOCKS).rows}
+def read_jobs(gathered: Table, engine: Engine | None) -> list[Job]:
+    """`gathered` has the rows of `ml_rank_path`, and the engine has matched their collectives.
+
+    One trace has nothing to match, and needs no engine.
+    """
+    matches, clocks = (engine.query(sql).rows if engine else [] for sql in (MATCHES, CLOCKS))
+    offsets = {(cycle, member): offset for cycle, member, offset in clocks}
     parts: dict[tuple[int, str, int | None, str | None], list[bytes]] = defaultdict(list)
     position = gathered.columns.index("graph")
     for row in Table(gathered.columns, [row for row in gathered.rows if row[position]]).records():
         parts[row["cycle"], row["trace"], row["rank"], row.get("step_ids")].append(row["graph"])
-    matches = engine.query(MATCHES)
-    matched = set(matches.column("trace"))
+    matched = {trace for trace, *_ in matches}
     jobs: dict[tuple[int, int], Job] = {}
     seen: Counter[tuple[int, object]] = Counter()
     for (cycle, trace, rank, step_ids), data in parts.items():
@@ -68,10 +72,10 @@ def read_jobs(gathered: Table, engine: Engine) -> list[Job]:
     return sorted(jobs.values(), key=lambda job: job.cycle)
 
 
-def _join(jobs: list[Job], matches: Table) -> None:
+def _join(jobs: list[Job], matches: list[tuple[Any, ...]]) -> None:
     places = {trace: (job, member) for job in jobs for member, trace in enumerate(job.traces)}
     last: dict[tuple[int, int], Place] = {}
-    for trace, slice_id, match, came_last in sorted(matches.rows, key=lambda row: not row[3]):
+    for trace, slice_id, match, came_last in sorted(matches, key=lambda row: not row[3]):
         job, member = places[trace]
         pieces = job.members[member].graph.header.collectives.get(slice_id, [])
         if came_last and pieces:
