@@ -23,6 +23,7 @@ def test_every_slice_is_kept(convert, save, name):
     assert query(convert(source, name=name), SLICES) == query(source, SLICES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", ["torch_detailed.json.gz", "jax_capped/host.xplane.pb"])
 def test_a_recorded_trace_survives_both_formats_in_turn(convert, fixture):
     source = FIXTURES / fixture

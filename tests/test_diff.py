@@ -20,10 +20,12 @@ def simulated_regressions(slowdown):
     return found
 
 
+@pytest.mark.slow
 def test_equal_runs_are_rarely_called_a_regression():
     assert simulated_regressions(0) < 10
 
 
+@pytest.mark.slow
 def test_a_true_slowdown_is_caught():
     assert simulated_regressions(0.15) > 950
 

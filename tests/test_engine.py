@@ -88,6 +88,7 @@ def busy(*arguments):
     return parent, below(recursive=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["embedded", "native", "job"])
 def test_no_child_outlives_a_killed_parent(native, kind):
     path = FIXTURES / "job_slow_rank" if kind == "job" else TRACE
@@ -99,6 +100,7 @@ def test_no_child_outlives_a_killed_parent(native, kind):
     wait_until(lambda: all(map(is_gone, children)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [TRACE, FIXTURES / "job_slow_rank"], ids=["trace", "job"])
 def test_ctrl_c_ends_quietly(path):
     parent, children = busy(path, ENDLESS, "-j", 2)

@@ -84,6 +84,7 @@ def test_one_bad_file_does_not_stop_the_rest(cli, save, tmp_path):
     assert "web page" in done.stderr
 
 
+@pytest.mark.slow
 def test_sql_over_a_job_is_the_same_on_any_executor():
     sql = "SELECT count(*) AS steps, 'mine' AS trace FROM ml_step"
     with ThreadPoolExecutor(2) as threads:

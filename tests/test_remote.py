@@ -127,6 +127,7 @@ def server(request, tmp_path):
         running.shutdown()
 
 
+@pytest.mark.slow
 def test_http_without_ranges(server, save, tmp_path):
     large = trace(7, padding="x" * (11 << 20))
     save(large)

@@ -103,6 +103,7 @@ def test_the_step_time_is_the_window(markers, lines):
     assert [list(line.get_ydata()) for line in figure.axes[0].lines] == lines
 
 
+@pytest.mark.slow
 def test_one_step_gets_no_pictures_that_compare_steps(report, save):
     def pictured(steps):
         page = report(save(kineto(cpu_steps([100] * steps))))
@@ -122,6 +123,7 @@ def test_the_path_picture_shows_the_median_step(save):
     assert [area / sum(areas) for area in areas] == pytest.approx([2 / 200, 198 / 200])
 
 
+@pytest.mark.slow
 def test_a_jobs_pictures_are_on_one_clock():
     """Rank 1 starts 3 ms late and is slow, and its clock is a second ahead."""
     late = {"profiler_start_us": {1: 3000}, "clock_offset_us": {1: 10**6}}

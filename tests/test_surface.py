@@ -75,6 +75,7 @@ def test_report(cpu, tmp_path):
         traceq.report(cpu, cpu)
 
 
+@pytest.mark.slow
 def test_step_regex_reaches_convert_report_and_diff(cli, log, tmp_path):
     out, page = tmp_path / "steps.json", tmp_path / "page.html"
     assert cli("convert", log, "-o", out, "--step-regex", STEP_REGEX).returncode == 0
