@@ -51,9 +51,9 @@ def speed() -> None:
     one_arg = "SELECT count(ml_arg(arg_set_id, 'Sequence number')) FROM slice"
     commands = {
         "`check`, large": [COMMAND, "check", large],
+        "`check --jobs 1`, large": [COMMAND, "check", large, "--jobs", 1],
         "`sql` that reads no args, large": [COMMAND, "sql", large, TOP_OPS],
         "`sql` that reads one arg, large": [COMMAND, "sql", large, one_arg],
-        "`run ops.top`, large": [COMMAND, "run", large, "ops.top"],
     }
     table(measure(yardstick() | commands, runs=3, before=forget_traces))
     unzip: dict[str, list[object]] = {"`gzip -t`, GPU": ["gzip", "-t", gpu]}
@@ -75,7 +75,7 @@ def start_up() -> None:
         "`check`, XSpace": [COMMAND, "check", inputs.flooded_xspace()],
         "`sql`, small": [COMMAND, "sql", SMALL, TOP_OPS],
     }
-    table(measure(commands, runs=25), ratios=False)
+    table(measure(commands, runs=15), ratios=False)
 
 
 def peers() -> None:
@@ -115,11 +115,11 @@ def _growth(verb: str, *arguments: str, runs: int) -> None:
 
 
 def scale_check() -> None:
-    _growth("check", runs=9)
+    _growth("check", runs=3)
 
 
 def scale_sql() -> None:
-    _growth("sql", TOP_OPS, "--no-cache", runs=2)
+    _growth("sql", TOP_OPS, "--no-cache", runs=0)
 
 
 def ranks() -> None:
@@ -129,12 +129,12 @@ def ranks() -> None:
         "`check`, 256 ranks, one core": [*one_core, COMMAND, "check", inputs.job(256)],
         "`check`, 32 ranks, two cores": [COMMAND, "check", inputs.job(32), "--jobs", 2],
     }
-    table(results := measure(commands, runs=5))
+    table(results := measure(commands, runs=3))
     print("The parent alone:", ", ".join(f"{r.parent_mb:.0f} MB" for r in results.values()))
     dumps = inputs.dumps(1024, 2000)
     assert traceq.hang(dumps).culprits == [700]
     commands = {"`hang`, 1,024 ranks of 2,000 entries": [COMMAND, "hang", dumps]}
-    table(measure(commands, runs=3, exit_code=1), ratios=False)
+    table(measure(commands, runs=0, exit_code=1), ratios=False)
 
 
 def job_queries() -> None:
@@ -145,7 +145,7 @@ def job_queries() -> None:
         f"`run ops.top`, {JOB_RANKS} ranks": [COMMAND, "run", job, "ops.top", *options],
         f"`sql`, {JOB_RANKS} ranks": [COMMAND, "sql", job, TOP_OPS, *options],
     }
-    table(results := measure(commands, runs=1), ratios=False)
+    table(results := measure(commands, runs=0), ratios=False)
     print("The parent alone:", ", ".join(f"{r.parent_mb:.0f} MB" for r in results.values()))
 
 

@@ -36,14 +36,20 @@ def measure(
 ) -> dict[str, Measured]:
     """The commands take turns, so that a busy spell on shared cores slows all of them.
 
-    Memory comes from a run before the timed ones, because watching it takes time too.
+    Memory comes from a run before the timed ones, because watching it takes time too. With
+    `runs=0`, for commands that take minutes, that one run is timed.
     """
     words = {name: list(map(str, command)) for name, command in commands.items()}
     results = {}
     for name, command in words.items():
         before()
-        peak, parent = _watch_memory(subprocess.Popen(command, stdout=DEVNULL, stderr=DEVNULL))
-        results[name] = Measured(peak / 1e6, parent / 1e6)
+        began = time.perf_counter()
+        process = subprocess.Popen(command, stdout=DEVNULL, stderr=DEVNULL)
+        peak, parent = _watch_memory(process)
+        times = [] if runs else [time.perf_counter() - began]
+        results[name] = Measured(peak / 1e6, parent / 1e6, times)
+        if process.returncode != exit_code:
+            raise SystemExit(f"{' '.join(command)} exited with {process.returncode}.")
     for _, (name, command) in itertools.product(range(runs), words.items()):
         before()
         began = time.perf_counter()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -60,6 +60,29 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator["Workers"]:
     else:
         with dask_executor(scheduler) as executor:
             yield Workers(executor=executor)
+
+
+@contextmanager
+def as_keywords(
+    step_name: str | None,
+    step_regex: str | None,
+    comm_pattern: list[str] | None,
+    engine: str | None,
+    no_cache: bool,
+    jobs: int | None,
+    scheduler: str | None,
+) -> Iterator[dict[str, Any]]:
+    """The options of a command that loads traces, as its Python function takes them."""
+    with workers(jobs, scheduler) as pool:
+        yield {
+            "step_name": step_name,
+            "step_regex": step_regex,
+            "comm_patterns": comm_pattern or (),
+            "engine": engine,
+            "cache": not no_cache,
+            "jobs": pool.jobs,
+            "executor": pool.executor,
+        }
 
 
 @contextmanager

@@ -37,17 +37,10 @@ def explain(
     from traceq.commands.explain import explain as explaining
     from traceq.commands.explain.result import as_markdown, as_text
 
-    with options.workers(jobs, scheduler) as workers:
-        result = explaining.explain(
-            paths,
-            step_name=step_name,
-            step_regex=step_regex,
-            comm_patterns=comm_pattern or (),
-            engine=engine,
-            cache=not no_cache,
-            jobs=workers.jobs,
-            executor=workers.executor,
-        )
+    with options.as_keywords(
+        step_name, step_regex, comm_pattern, engine, no_cache, jobs, scheduler
+    ) as shared:
+        result = explaining.explain(paths, **shared)
     if format is ProseFormat.json:
         show(json.dumps(result.to_dict(), indent=2))
     else:
@@ -83,20 +76,10 @@ def diff(
     from traceq.commands.diff import diff as comparison
     from traceq.commands.diff.result import as_markdown, as_text
 
-    with options.workers(jobs, scheduler) as workers:
-        result = comparison.diff(
-            base,
-            new,
-            fail_over=fail_over,
-            warmup=warmup,
-            step_name=step_name,
-            step_regex=step_regex,
-            comm_patterns=comm_pattern or (),
-            engine=engine,
-            cache=not no_cache,
-            jobs=workers.jobs,
-            executor=workers.executor,
-        )
+    with options.as_keywords(
+        step_name, step_regex, comm_pattern, engine, no_cache, jobs, scheduler
+    ) as shared:
+        result = comparison.diff(base, new, fail_over=fail_over, warmup=warmup, **shared)
     if format is ProseFormat.json:
         show(json.dumps(result.to_dict(), indent=2))
     else:
@@ -118,17 +101,9 @@ def report(
     """Write one self-contained HTML page: the verdict, what to fix, and the figures."""
     from traceq.commands.report import report as reporting
 
-    with options.workers(jobs, scheduler) as workers:
-        result = reporting.report(
-            paths,
-            out,
-            step_name=step_name,
-            step_regex=step_regex,
-            comm_patterns=comm_pattern or (),
-            engine=engine,
-            cache=not no_cache,
-            jobs=workers.jobs,
-            executor=workers.executor,
-        )
+    with options.as_keywords(
+        step_name, step_regex, comm_pattern, engine, no_cache, jobs, scheduler
+    ) as shared:
+        result = reporting.report(paths, out, **shared)
     show(str(result))
     raise Exit(show_problems(result.warnings, result.errors))
