@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -193,3 +194,18 @@ def test_the_prompt():
 def test_a_glob_that_the_shell_expanded_is_not_taken_for_sql(cli):
     done = cli("sql", *sorted((FIXTURES / "job_slow_rank").iterdir())[:2])
     assert (done.returncode, "put the glob in quotes" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("command", "hint"),
+    [
+        (("sql", "TRACE", "SELECT dur_ns FROM ml_step"), "ml_step has: step, ts, dur,"),
+        (("sql", "TRACE", "SELECT 1 FROM ml_ops"), "Did you mean ml_op?"),
+        (("run", "ops.top", "TRACE"), "Name the trace first"),
+    ],
+)
+def test_a_mistaken_name_gets_a_hint(cli, tmp_path, command, hint):
+    (tmp_path / "TRACE").mkdir()
+    shutil.copy(FIXTURES / "torch_base.json.gz", tmp_path / "TRACE")
+    done = cli(*command, cwd=tmp_path)
+    assert (done.returncode, hint in done.stderr) == (2, True)

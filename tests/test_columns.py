@@ -64,7 +64,7 @@ def test_long_tables_arrive_as_they_are():
         [NULL, 0, None],
         [-(1 << 62) - 9, 1 << 62, (1 << 63) - 1],
         [1, 1.0, "1", b"1", None],
-        [0.1, -2.5e300, float("inf")],
+        [0.1, 0.0, -0.0, -2.5e300, float("inf")],
         ["it's", "{}", "[a]", "", "ü\n"],
         range(1 << 40, (1 << 40) + 999),
     ]

@@ -90,6 +90,16 @@ def test_a_run_that_mostly_compiles_does_not_pass(save):
     assert traceq.diff(save(kineto(cpu_steps(STEADY))), new).verdict == "unknown"
 
 
+@pytest.mark.parametrize(("compiling", "verdict"), [([9], "pass"), ([9, 19], "unknown")])
+def test_costly_compiles_that_recur_do_not_pass(save, compiling, verdict):
+    steps = cpu_steps([1000 if n in compiling else 100 for n in range(30)])
+    compiles = [span("dynamo", steps[2 * n]["ts"] + 10, 900) for n in compiling]
+    new = save(kineto(steps, compiles), "new.json")
+    result = traceq.diff(save(kineto(cpu_steps([100] * 30))), new)
+    assert result.verdict == verdict
+    assert ("from 100 µs to 162 µs" in result.reason) == (verdict == "unknown")
+
+
 def dispatched(kernel_us, ran=30):
     """The host launches 30 steps of 10 µs each, and the device then works through them."""
     events = [[step(n, 10 * n, 10), span("aten::mm", 10 * n + 1, 5)] for n in range(30)]

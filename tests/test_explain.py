@@ -195,3 +195,8 @@ def test_names_stay_text(explain):
 def test_an_unreadable_file_exits_2(cli, tmp_path):
     done = cli("explain", tmp_path / "absent.json")
     assert (done.returncode, "absent.json" in done.stderr) == (2, True)
+
+
+def test_a_recording_of_nothing_has_no_causes(save):
+    result = traceq.explain(save(kineto(span("PyTorch Profiler (0)", 0, 300, "Trace"))))
+    assert result.causes == []

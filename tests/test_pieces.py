@@ -2,10 +2,8 @@
 
 import dataclasses
 import json
-import multiprocessing
-import os
-from concurrent.futures import Executor, Future
-from contextlib import nullcontext
+from concurrent.futures import Future
+from unittest.mock import Mock
 
 import devices
 import numpy as np
@@ -14,7 +12,7 @@ import pytest
 from builders import gpu_steps, kineto, plain, span
 from isal import isal_zlib
 
-import traceq
+from traceq.base.worker import Worker
 from traceq.formats.chrome import pieces
 from traceq.formats.chrome.reader import ChromeReader
 from traceq.formats.outline import scan
@@ -48,7 +46,9 @@ FILES = {
     "odd values": with_filler(
         span("text", "7.0005", 1), span("epoch", 1.7e15, 1), span("a", 1, 1) | {"args": [1]}
     ),
-    "halves": with_filler(*(span("a", n + 0.0015, 1) for n in range(99)), span("a", "1", 1)),
+    "halves": with_filler(
+        *(span("a", n + 0.0015, n + 0.0025) for n in range(99)), span("a", "1", 1)
+    ),
     "a kind that changes": with_filler(
         span("op", 1, 1, hlo_op="op", run_id=1),
         *(span("op", n, 1, run_id=n) for n in range(2, 99)),
@@ -59,11 +59,19 @@ FILES = {
 }
 
 
-class AtOnce(Executor):
-    def submit(self, function, *arguments):
+class InThisProcess:
+    """A worker that answers at once, so that no piece's fate is left to chance."""
+
+    def __init__(self, module):
+        self._decode = pieces.PieceDecoder()
+
+    def ask(self, *arguments):
         future = Future()
-        future.set_result(function(*arguments))
+        future.set_result(self._decode(*arguments))
         return future
+
+    def close(self):
+        pass
 
 
 def outline_of(path, processes):
@@ -112,9 +120,8 @@ def in_pieces_of(monkeypatch):
 def test_any_split_gives_the_same_outline(save, monkeypatch, in_pieces_of, content):
     path = save(content)
     whole = outline_of(path, processes=1)
-    monkeypatch.setattr(pieces, "process_pool", lambda _: nullcontext(AtOnce()))
+    monkeypatch.setattr(pieces, "Worker", InThisProcess)
     for size in (331, 1000, 4099, 20_011):
-        pieces._workers_decoder.cache_clear()
         adopted = in_pieces_of(size)
         assert outline_of(path, processes=2) == whole
     assert adopted
@@ -124,32 +131,32 @@ def test_any_split_gives_the_same_outline(save, monkeypatch, in_pieces_of, conte
 def test_real_workers(save, monkeypatch, in_pieces_of, workers_die):
     path = save(GPU)
     whole = outline_of(path, processes=1)
-    adopted, submit, workers = in_pieces_of(2000), pieces._Dispatcher._submit, set()
+    adopted, ask, workers, answered = in_pieces_of(2000), Worker.ask, set(), []
 
-    def watched(self, text):
-        future = submit(self, text)
-        if not text:
-            future.result()  # Or this process would be done before they have started.
-            workers.update(self._pool._processes)
-        elif workers_die and len(adopted) > 3:
-            for worker in psutil.Process().children():
-                if worker.pid in workers:
-                    worker.kill()
+    def watched(self, text, kept_args):
+        workers.add(self._child.pid)
+        if workers_die and len(adopted) > 3:
+            self._child.kill()
+        future = ask(self, text, kept_args)
+        # This waits, or we would be done before the workers have started.
+        answered.append(future.exception() is None)
         return future
 
-    monkeypatch.setattr(pieces._Dispatcher, "_submit", watched)
+    monkeypatch.setattr(Worker, "ask", watched)
     assert outline_of(path, processes=3) == whole
     assert len(adopted) > 20
+    assert answered.count(False) > 0 if workers_die else answered.count(True) > 20
     assert len(workers) == 2
     assert not any(map(psutil.pid_exists, workers))
 
 
-def verdict_with_every_file_large(path):
-    pieces.SERIAL_BYTES = 0
-    return traceq.check(path, jobs=2).verdict, os.getpid()
-
-
-def test_a_process_that_may_have_no_children_reads_alone(save):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        verdict, pid = pool.apply(verdict_with_every_file_large, (save(GPU),))
-    assert (verdict, pid != os.getpid()) == ("complete", True)
+@pytest.mark.parametrize(
+    ("refused", "error"),
+    [("subprocess.Popen", OSError), ("traceq.base.worker.Worker.ask", RuntimeError)],
+)
+def test_without_processes_or_threads(save, monkeypatch, in_pieces_of, refused, error):
+    path = save(GPU)
+    whole = outline_of(path, processes=1)
+    in_pieces_of(2000)
+    monkeypatch.setattr(refused, Mock(side_effect=error))
+    assert outline_of(path, processes=2) == whole

@@ -1,11 +1,12 @@
 """An answer depends neither on the args loaded, nor on the cache, nor on who wrote the SQL."""
 
+import json
 import shutil
 from contextlib import closing
 
 import devices
 import pytest
-from builders import FIXTURES, ROOT
+from builders import FIXTURES, ROOT, kineto, span
 
 from traceq.base.table import Table
 from traceq.query import catalog, session
@@ -123,3 +124,18 @@ def test_a_lean_load_answers_as_a_full_one(save, name):
             path, [Question("SELECT id, name FROM slice")], loaded=EVERYTHING
         )
     assert growing == answers(path, questions, loaded=EVERYTHING)
+
+
+def test_odd_events_and_args_survive_a_lean_load(save):
+    marks = [{"ph": "i", "name": "mark", "pid": 1, "tid": 1, "ts": 2, "s": s} for s in "tgp"]
+    values = [None, [1, [2]], {"k": {}}, 10**30, "a\nb", 'say "{}"', "ü\\", 1.5]
+    spans = [span("op", 10 + n, 1, k=value, **{"a\\b": n}) for n, value in enumerate(values)]
+    unfinished = {"ph": "B", "name": "open", "pid": 1, "tid": 2, "ts": 1, "args": {"k": 1}}
+    path = save(json.dumps(kineto(span("all", 0, 99), marks, spans, unfinished), indent=1))
+    for name in ("k", "k[1][0]", "a\\b"):
+        asked = [
+            Question(f"SELECT name, dur, depth, track_id, ml_arg(arg_set_id, '{name}') FROM slice")
+        ]
+        (lean,) = answers(path, asked)
+        assert [lean] == answers(path, asked, loaded=EVERYTHING)
+        assert len(lean.rows) == 13

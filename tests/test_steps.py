@@ -211,3 +211,12 @@ def test_sglang_marks_its_steps(save):
     ]
     steps = only(save(kineto(*marked))).steps
     assert (steps.recorded, steps.inferred) == (3, False)
+
+
+@pytest.mark.parametrize(("trains", "whole"), [((0, 1), 2), ((0, 1, 2), 3), ((), 3)])
+def test_a_last_step_that_only_fetches_is_a_stub_unless_all_do(save, trains, whole):
+    events = [span("aten::mm", 100 * n + 50, 10) for n in trains]
+    for n in range(3):
+        fetch = note("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 100 * n + 1, 20)
+        events += [step(n, 100 * n, 100), fetch, span("aten::stack", 100 * n + 5, 5)]
+    assert only(save(kineto(events))).steps.recorded == whole

@@ -1,7 +1,7 @@
 """Whose work it is, and how long a step takes, on each kind of device."""
 
 import pytest
-from builders import US, call, codes, kernel, kineto, only, query, rows, span, step, xspace
+from builders import US, call, codes, kernel, kineto, note, only, query, rows, span, step, xspace
 
 import traceq
 
@@ -229,3 +229,15 @@ def test_hundreds_of_copies_at_once_are_still_transfers(save):
     ]
     with traceq.load(save(kineto(step(0, 0, 100), *copies))) as trace:
         assert rows(trace.run("steps.breakdown"), "exposed_transfer_ns") == [(20 * US,)]
+
+
+@pytest.mark.parametrize(("name", "start"), [("dynamo", 0), ("something else", 9000)])
+def test_the_first_window_keeps_a_compile(save, name, start):
+    events = [step(0, 0, 6000), note(name, 10, 5000), *kernel("gemm", 9000, 100, launched=5500)]
+    assert query(save(kineto(events)), "SELECT ts FROM ml_window") == [(start * US,)]
+
+
+def test_xlas_ops_on_the_cpu_are_compute_while_the_host_compiles(save):
+    host = [*jax_steps(1, 100), ("backend_compile", 20, 70, {})]
+    path = save(xspace({"/host:CPU": {"python": host, "w": [cpu_op("dot", 5, 50, 1)]}}))
+    assert query(path, "SELECT compute_ns FROM ml_step_part") == [(50 * US,)]

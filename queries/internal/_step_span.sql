@@ -1,11 +1,11 @@
 -- What may fill an instant of `ml_window`, on a device or on the host (-1). The lowest class wins:
 --
---   0 compute   a compute kernel runs
+--   0 compute   a compute kernel runs, or XLA runs an op on the CPU
 --   1 comm      a communication kernel runs
 --   2 transfer  a copy or fill runs
 --   3 input     the host waits for a batch
 --   4 host      the host compiles
---   5 compute   an op runs, in a trace that has no device
+--   5 compute   PyTorch runs an op, in a trace that has no device
 --   6 comm      a collective runs on the host
 --   7 host      an op, a runtime call or a part of JAX's runtime runs
 CREATE VIEW _step_span (device, class, ts, dur) AS
@@ -42,7 +42,7 @@ SELECT
   -1,
   iif(
     category = 'cpu_op' AND NOT (SELECT has_device FROM ml_trace) AND id NOT IN (SELECT id FROM _host_collective),
-    5,
+    iif(id IN (SELECT id FROM _work), 0, 5),
     7
   ),
   ts,

@@ -13,16 +13,9 @@ WITH
   compiler AS MATERIALIZED (
     SELECT id, name, ts, dur
     FROM slice
-    WHERE dur > 0 AND category IS NOT 'gpu_user_annotation' AND name IN (
-      'backend_compile',
-      'backend_compile_and_load',
-      'dynamo',
-      'entire_frame_compile',
-      '_compile.compile_inner (dynamo_timed)',
-      '_compile.<locals>.compile_inner (dynamo_timed)',
-      'compile_fx.<locals>.bw_compiler (dynamo_timed)',
-      'backward._backward_impl (dynamo_timed)'
-    )
+    WHERE dur > 0
+      AND category IS NOT 'gpu_user_annotation'
+      AND name IN (SELECT pattern FROM _vocabulary WHERE subject = 'compile')
   ),
   ancestry (id, ancestor_id) AS (
     SELECT id, id FROM compiler

@@ -6,8 +6,8 @@
 -- @needs profile, steps
 -- @column step: The step's number.
 -- @column dur_ns: Its window's length.
--- @column compute_ns: A compute kernel runs. In a trace without a device: an op runs,
---   outside input and compilation.
+-- @column compute_ns: A compute kernel runs. In a trace without a device: an op runs. PyTorch's ops do not
+--   count inside input or compilation.
 -- @column exposed_comm_ns: A collective runs.
 -- @column exposed_transfer_ns: A device copy or fill runs.
 -- @column input_ns: The host waits for a batch.

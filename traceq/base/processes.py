@@ -1,20 +1,29 @@
-"""Pools of worker processes, which end when their parent does."""
+"""Starting traceq's own child processes, and ending them with their parent."""
 
 import gc
 import os
-import signal
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from pathlib import Path
 
 from traceq.base import system
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
 _POLL_SECONDS = 0.2
+# `python -m` would put the working directory on the path, where a user's random.py may lie.
+_BOOT = (
+    f"import sys; sys.path[:] = sys.argv.pop(1).split({os.pathsep!r}); import runpy; "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
+
+
+def python_command(module: str, *arguments: str) -> list[str]:
+    """The child gets our import path without the working directory, unless traceq is there."""
+    root, here = Path(__file__).parents[2], Path.cwd()
+    entries = [str(Path(entry).absolute()) for entry in sys.path]
+    kept = [entry for entry in entries if Path(entry) != here or here == root]
+    return [sys.executable, "-c", _BOOT, os.pathsep.join([*kept, str(root)]), module, *arguments]
 
 
 def collect_garbage_rarely() -> None:
@@ -38,30 +47,3 @@ def usable_cores() -> int:
     from loky import cpu_count
 
     return int(cpu_count())
-
-
-@contextmanager
-def process_pool(processes: int) -> "Iterator[Executor | None]":
-    """None if no pool can be had. The caller then does the work itself."""
-    import multiprocessing
-
-    # Unlike multiprocessing, loky neither forks a training process nor runs its script again.
-    from loky import ProcessPoolExecutor
-
-    pool = None
-    if processes > 0 and not multiprocessing.current_process().daemon:
-        with suppress(OSError):  # Its locks are files, for which there may be no room.
-            pool = ProcessPoolExecutor(
-                processes, initializer=_become_worker, initargs=(os.getpid(),)
-            )
-    try:
-        yield pool
-    finally:
-        if pool:
-            pool.shutdown(kill_workers=True)
-
-
-def _become_worker(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    collect_garbage_rarely()
-    exit_with(parent)

@@ -94,9 +94,10 @@ def _as_offsets(numbers: NDArray[np.int64], values: list[Cell]) -> _Codes:
 
 def _as_listed(column: tuple[Cell, ...], values: list[Cell]) -> _Codes:
     """Adds the column's distinct values to `values`."""
-    # To a dictionary, 1 and 1.0 are the same. To SQL they are not.
-    keys = list(zip(map(type, column), column, strict=True))
-    numbers = dict(zip(dict.fromkeys(keys), itertools.count()))
+    # To a dictionary, 1 and 1.0 are the same, and so are 0.0 and -0.0. To SQL they are not.
+    keys = [(type(cell), cell or repr(cell)) for cell in column]
+    distinct = dict(zip(keys, column, strict=True))
+    numbers = dict(zip(distinct, itertools.count()))
     decoding = f"(SELECT value FROM {_VALUES} WHERE id = {len(values)} + {{}})"
-    values += [value for _, value in numbers]
+    values += distinct.values()
     return _Codes(np.fromiter(map(numbers.__getitem__, keys), np.int64), decoding)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import subprocess
-import sys
 import tempfile
 import weakref
 from pathlib import Path
@@ -11,13 +10,8 @@ from typing import IO, NoReturn
 
 from traceq.base import system
 from traceq.base.errors import EngineError
+from traceq.base.processes import python_command
 from traceq.engine import framing
-
-# `python -m` would put the working directory on the path, where a user's random.py may lie.
-_BOOT = (
-    f"import runpy, sys; sys.path[:] = sys.argv.pop(1).split({os.pathsep!r}); "
-    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
-)
 
 
 class EngineOutOfMemory(EngineError):
@@ -33,7 +27,7 @@ class EngineProcess:
         self._name = native or "The embedded trace processor"
         self._log = _open_log()
         self._child = subprocess.Popen(
-            [sys.executable, "-c", _BOOT, _module_path(), *arguments],
+            python_command(*arguments),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -109,14 +103,6 @@ def _open_log() -> IO[bytes]:
         return tempfile.TemporaryFile()
     except OSError:  # The log only explains a failure, so a full disk need not stop a query.
         return Path(os.devnull).open("r+b")
-
-
-def _module_path() -> str:
-    """The parent's import path without the working directory, unless traceq itself is there."""
-    root, here = Path(__file__).parents[2], Path.cwd()
-    entries = [str(Path(entry).absolute()) for entry in sys.path]
-    kept = [entry for entry in entries if Path(entry) != here or here == root]
-    return os.pathsep.join([*kept, str(root)])
 
 
 def _kill(child: "subprocess.Popen[bytes]", log: IO[bytes], owner: int) -> None:

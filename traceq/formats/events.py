@@ -67,7 +67,7 @@ class Kind:
     hlo_category: str = ""
     device: Any = None
     stream: Any = None
-    # Of the first such instant: whether it belongs to its thread, its process or everything.
+    # Whether an instant belongs to its thread, its process or everything.
     scope: Any = None
 
     @property
@@ -80,18 +80,25 @@ class Kind:
         self.hlo_category = str(first_args.get("hlo_category", ""))
 
 
-class KindTable(dict[tuple[str, str, str, Id, Id | None], int]):
+class KindTable(dict[tuple[Any, ...], int]):
+    """The key is the phase, category, name, pid and tid, and then an instant's scope."""
+
     def __init__(self) -> None:
         self.kinds: list[Kind] = []
 
-    def __missing__(self, key: tuple[str, str, str, Id, Id | None]) -> int:
-        phase, category, name, pid, tid = key
+    def __missing__(self, key: tuple[Any, ...]) -> int:
+        phase, category, name, pid, tid, *_ = key
         self.kinds.append(Kind(phase, category, name, pid, pid if tid is None else tid))
         index = self[key] = len(self.kinds) - 1
         return index
 
     def indexes(self, events: list[Event]) -> NDArray[np.int32]:
-        found = [self[e.ph, e.cat, e.name, e.pid, e.tid] for e in events]
+        found = [
+            self[e.ph, e.cat, e.name, e.pid, e.tid]
+            if e.s is None
+            else self[e.ph, e.cat, e.name, e.pid, e.tid, repr(e.s)]
+            for e in events
+        ]
         return np.fromiter(found, np.int32, len(found))
 
 

@@ -254,7 +254,8 @@ def _outermost(outline: Outline, spans: Column) -> Column:
         own = np.flatnonzero(thread == number)
         busy_until = np.maximum.accumulate(outline.end(spans[own]))
         is_outer[own[1:]] = outline.start[spans[own[1:]]] >= busy_until[:-1]
-    return spans[is_outer]
+    outer: Column = spans[is_outer]
+    return outer
 
 
 def _commonest(outline: Outline, prefix: str, ends_a_step: bool = False) -> Markers | None:

@@ -11,6 +11,7 @@ from traceq.formats.outline import Outline
 from traceq.integrity.markers import PROFILER_STEP_SOURCE, Markers
 from traceq.producers import roles
 from traceq.producers.accelerators import is_copy
+from traceq.work.nesting import NONE, Intervals, innermost
 
 
 class Step(NamedTuple):
@@ -55,7 +56,18 @@ def _stubs(outline: Outline, found: Markers, start: Column, end: Column) -> Mask
     since = np.sort(outline.end(found.spans)) if found.inferred else start
     since = since if len(since) == len(start) else start
     empty: Mask = np.searchsorted(work, since) >= np.searchsorted(work, end)
+    if is_pytorch and _only_fetches(outline, work, start[-1], end[-1]):
+        empty[-1] |= not _only_fetches(outline, work, start[-2], end[-2])
     return ~empty if empty.all() else empty
+
+
+def _only_fetches(outline: Outline, work: Column, start: int, end: int) -> bool:
+    """A loop that has run out of data leaves a last marker with only the loader's last call."""
+    fetches = outline.select(lambda kind: kind.name.startswith("enumerate(DataLoader)#"))
+    fetches = fetches[(start <= outline.start[fetches]) & (outline.start[fetches] < end)]
+    times = work[np.searchsorted(work, start) : np.searchsorted(work, end)]
+    inside = Intervals(np.zeros_like(times), times, times)
+    return NONE not in innermost(Intervals.of(outline, fetches).on_one_thread(), inside)
 
 
 def _is_pytorch_work(kind: Kind) -> bool:

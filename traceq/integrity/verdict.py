@@ -29,6 +29,10 @@ _WHY_FEWER = {
     "pytorch": "A file holds one cycle's `active` steps. Run the whole schedule (skip_first + wait "
     "+ warmup + active steps), and export each cycle in `on_trace_ready`, under its own name.",
 }
+_EMPTY_STEP = (
+    "A step that runs no work is partial. Look for a `break` or `continue` inside "
+    "`with run.step():`, and move it outside."
+)
 
 
 @dataclass(frozen=True)
@@ -130,7 +134,10 @@ def _step_findings(trace: TraceSummary, counts: StepCounts) -> Iterator[Finding]
             f"{recorded:,} of {count(expected, 'step')} {'is' if recorded == 1 else 'are'} whole"
         )
         message += f", and {counts.partial:,} partial." if counts.partial else "."
-        remedy = f"See {causes[0]}." if causes else _WHY_FEWER.get(trace.producer, "Record again.")
+        why_fewer = (
+            _EMPTY_STEP if trace.capture and counts.partial else _WHY_FEWER.get(trace.producer)
+        )
+        remedy = f"See {causes[0]}." if causes else why_fewer or "Record again."
         cause = causes[0] if causes else None
         yield Finding("steps-missing", ERROR, message, remedy, evidence, cause)
     elif expected and recorded > expected:

@@ -14,6 +14,7 @@ from traceq.formats.hints import ABSENT
 from traceq.formats.outline import NEVER, Outline
 from traceq.integrity.markers import Markers
 from traceq.producers import roles
+from traceq.producers.compilers import COMPILES
 from traceq.work.linking import Work
 from traceq.work.nesting import NONE, pick
 
@@ -92,7 +93,10 @@ def _busy_before(outline: Outline, work: Work, steps: Markers, step: Column) -> 
     busiest = mine[stream == np.bincount(stream, (work.end - work.start)[mine] + 1).argmax()]
     first = busiest[work.start[busiest].argmin()]
     waited = work.start[first] - work.issued_at[first]
-    return int(work.start[first]) if waited > _QUEUED_NS else -NEVER
+    # A program's first run is slow to start, and the compile before it belongs to the step.
+    compiles = outline.start[outline.select(lambda kind: kind.name in COMPILES)]
+    is_first_run = ((steps.markers[0].start <= compiles) & (compiles < work.start[first])).any()
+    return int(work.start[first]) if waited > _QUEUED_NS and not is_first_run else -NEVER
 
 
 def _still_queued(outline: Outline, work: Work, steps: Markers, work_end: Column) -> Mask:

@@ -48,14 +48,15 @@ def replayed_json(layout: Layout) -> Iterator[bytes]:
         spans += int(np.count_nonzero(placed.span != NO_SPAN))
         finished = placed.dur != UNFINISHED
         kinds, lanes = placed.kind.tolist(), placed.lane.tolist()
+        lengths = _members(b"dur", placed.dur)
+        for position in np.flatnonzero(~finished).tolist():
+            lengths[position] = b""
         # Five parts make an event. Assigning to slices interleaves them without a loop in Python.
         parts = [b"},"] * (5 * len(kinds))
         parts[0::5] = map(opening, kinds, lanes, finished.tolist())
         parts[1::5] = _members(b"ts", placed.ts)
-        parts[2::5] = _members(b"dur", placed.dur)
+        parts[2::5] = lengths
         parts[3::5] = itertools.islice(args, len(kinds))
-        for position in np.flatnonzero(~finished).tolist():
-            parts[5 * position + 2] = b""
         parts[-1] = b"}"
         yield b"".join(parts)
 
@@ -70,7 +71,10 @@ def _points_to_load(outline: Outline) -> Mask:
 
 
 def _opening(layout: Layout, kind_number: int, lane_number: int, is_finished: bool) -> bytes:
-    """The start of an event's object, which many events share."""
+    """The start of an event's object, which many events share.
+
+    Thread times and the ids of flows are left out. SQL that can see them gets a full load.
+    """
     kind, lane = layout.outline.kinds[kind_number], layout.lanes[lane_number]
     members = {
         "ph": kind.phase if is_finished else "B",
@@ -85,6 +89,7 @@ def _opening(layout: Layout, kind_number: int, lane_number: int, is_finished: bo
 
 
 def _members(name: bytes, ns: Column) -> list[bytes]:
+    """`,"name":1.5` for each time. They are made as one text, with spaces at which to split it."""
     numbers = b"," + msgspec.json.encode(microseconds(ns))[1:-1]
     return numbers.replace(b",", b' ,"%b":' % name).split()
 

@@ -23,7 +23,7 @@ class Waits(NamedTuple):
 
 def ended_within(work: WorkPieces, candidates: Mask, spans: Intervals, slack: int = 0) -> Waits:
     """For each span, a wait for the last of the candidates to end inside it, if one does."""
-    found = np.full(len(spans.start), NONE)
+    found: Column = np.full(len(spans.start), NONE)
     for lane in work.lanes().values():
         if len(lane := lane[candidates[lane]]):
             found = work.later_of(found, work.last_to_end(lane, spans.end + slack, spans.end))

@@ -77,7 +77,7 @@ class WorkLinks:
 
 def link_work(work: WorkPieces, waits: EventWaits) -> WorkLinks:
     lanes = work.lanes()
-    after = np.full(len(work.id), NONE)
+    after: Column = np.full(len(work.id), NONE)
     for (device, _), lane in lanes.items():
         if device == XLA_THREADS:
             found = work.last_to_end(lane, work.start[lane] - _ROUNDING_NS)

@@ -36,6 +36,18 @@ def model_files_for(sql: str) -> list[SqlFile]:
     return list(_with_dependencies(sqltext.words(sql)).values())
 
 
+def hint_for(error: str, sql: str) -> str | None:
+    """Help with a mistaken name of one of the public tables, or of its columns."""
+    public = {name: file for name, file in model().items() if file.columns}
+    if table := re.match(r"no such table: (?:main\.)?(\w+)", error):
+        close = difflib.get_close_matches(table[1].lower(), public, n=1, cutoff=0.75)
+        return f"Did you mean {close[0]}?" if close else None
+    used = [public[word] for word in dict.fromkeys(sqltext.words(sql)) if word in public]
+    if error.startswith("no such column") and used:
+        return "\n".join(f"{file.name} has: {', '.join(file.columns)}." for file in used)
+    return None
+
+
 def _with_dependencies(names: Iterable[str]) -> dict[str, SqlFile]:
     ordered: dict[str, SqlFile] = {}
     for name in dict.fromkeys(names):
@@ -69,12 +81,15 @@ class Packs:
         if len(Path(name).name) > 255 or re.match(r"\s*(select|with)\s", name, re.IGNORECASE):
             raise QueryError("That looks like SQL, not a query's name. Use `traceq sql` for it.")
         path = Path(name)
+        if name.endswith((".json", ".gz", ".pb", ".pftrace")):
+            raise QueryError(f"`{name}` is a trace. Name the trace first, and then the query.")
         if name.endswith(".sql") or path.is_file():
             return [read_sql_file(path, name)]
         if path.is_dir() and (own := _queries(_sql_files(path, "*.sql"), built_in=False)):
             return list(own.values())
         close = difflib.get_close_matches(name, self.queries, n=1)
         guess = f"Did you mean {close[0]}? " if close else ""
+        guess = "Name the trace first, and then the query. " if path.exists() else guess
         raise QueryError(f"No query or pack is named `{name}`. {guess}`traceq packs` lists them.")
 
 

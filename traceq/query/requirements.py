@@ -108,6 +108,8 @@ def _literal_call(tokens: list[str], at: int) -> tuple[set[str], int]:
     if len(shape) < 4 or (shape[0], shape[1], shape[2][0], shape[3]) != ("(", ",", "'", ")"):
         return set(), at + 1
     name = shape[2][1:-1].replace("''", "'")
+    if re.search(r'[\\"\x00-\x1f]', name):  # JSON spells these in more than one way.
+        return set(), at + 1
     if sqltext.as_word(tokens[at]) == "extract_arg":
         prefix, _, name = name.partition(".")
         if prefix not in ("args", "debug"):

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 
 from traceq.base import progress
-from traceq.base.errors import EngineError, MissingDataError
+from traceq.base.errors import EngineError, MissingDataError, QueryError
 from traceq.base.table import Table
 from traceq.base.words import numbered
 from traceq.engine import inserts, sqltext
@@ -92,7 +92,12 @@ class Session:
         if changes_state:
             self.save_if_worthwhile()
             self._cache = None  # An image must hold nothing of the user's.
-        table = self._run(question.sql)
+        try:
+            table = self._run(question.sql)
+        except QueryError as error:
+            if hint := catalog.hint_for(str(error), question.sql):
+                raise QueryError(f"{error}\n{hint}") from error
+            raise
         if changes_state:
             self._history.append(question.sql)
         return table

@@ -1,6 +1,8 @@
 """Runs one function over many traces, through a `concurrent.futures.Executor`."""
 
 import contextlib
+import os
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ from typing import TypeVar
 from traceq.base import progress
 from traceq.base.errors import QueryError, TraceqError, UnreadableError
 from traceq.base.limits import MIB
-from traceq.base.processes import process_pool, usable_cores
+from traceq.base.processes import collect_garbage_rarely, exit_with, usable_cores
 from traceq.formats.captures import Input
 from traceq.formats.reader import ReadOptions
 from traceq.sources.storage import is_url
@@ -55,8 +57,20 @@ class Workers:
         if processes == 1:
             yield self.executor
             return
-        with process_pool(processes) as pool:
+        # Unlike multiprocessing, loky neither forks a training process nor runs its script again.
+        from loky import ProcessPoolExecutor
+
+        try:
+            pool = ProcessPoolExecutor(
+                processes, initializer=_become_worker, initargs=(os.getpid(),)
+            )
+        except OSError:  # Its locks are files, for which there may be no room.
+            yield None
+            return
+        try:
             yield pool
+        finally:
+            pool.shutdown(kill_workers=True)
 
     def _processes(self, items: Sequence[Input], loads: bool) -> int:
         sizes = [_stored_bytes(item) for item in items]
@@ -77,6 +91,12 @@ def _stored_bytes(item: Input) -> int:
         return item.source.size()
     except OSError:
         return 0
+
+
+def _become_worker(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_garbage_rarely()
+    exit_with(parent)
 
 
 def _attempt(work: Callable[[Input], T], item: Input) -> T | TraceqError:

@@ -93,7 +93,8 @@ def _repeats(outline: Outline, spans: Column) -> Column:
     key = np.stack([outline.correlation_of(spans), outline.dur[spans], outline.kind[spans]])
     order = np.lexsort((*key, outline.start[spans]))
     key = np.vstack([key, outline.start[spans]])[:, order]
-    return np.sort(spans[order[1:][(key[:, 1:] == key[:, :-1]).all(axis=0)]])
+    repeats: Column = spans[order[1:][(key[:, 1:] == key[:, :-1]).all(axis=0)]]
+    return np.sort(repeats)
 
 
 def _move(outline: Outline, spans: Column, times: Column, first: int, last: int) -> None:

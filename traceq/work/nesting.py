@@ -35,7 +35,8 @@ class Intervals(NamedTuple):
         return self._replace(thread=np.zeros_like(self.thread))
 
     def parents_first(self) -> Column:
-        return np.lexsort((-self.end, self.start, self.thread))
+        order: Column = np.lexsort((-self.end, self.start, self.thread))
+        return order
 
 
 def innermost(holders: Intervals, inner: Intervals, slack: int = 0) -> Column:
@@ -82,7 +83,7 @@ def last_to_reach(values: Column, needed: Column, before: Column) -> Column:
         tree[width : 2 * width] = np.maximum(below[::2], below[1::2])
     is_reached = np.append(ABSENT, np.maximum.accumulate(values))[before] >= needed
     node = np.where(is_reached & (before > 0), leaves + before - 1, 0)
-    searching = np.arange(len(node))
+    searching: Column = np.arange(len(node))
     while len(searching := searching[tree[node[searching]] < needed[searching]]):
         at = node[searching]
         node[searching] = at // (at & -at) - 1  # The widest node that ends where this one begins.

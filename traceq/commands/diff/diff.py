@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 
 from traceq.base.errors import TraceqError
-from traceq.base.words import count, listed, numbered
+from traceq.base.words import count, duration, listed, numbered
 from traceq.commands.diff.attribution import KINDS, UNATTRIBUTED
 from traceq.commands.diff.measurement import Measurement, measure
 from traceq.commands.diff.result import Contribution, DiffResult, DiffRun
@@ -144,11 +144,9 @@ def _verdict_and_reason(
         )
     limit = f"{threshold * 100:g}%"
     verdict = change.verdict(threshold)
-    base, new = (
-        len(s.compiling) / (len(s.compiling) + len(s.lengths)) for s in measurements.values()
-    )
-    if verdict == "pass" and new - base > _MOSTLY_COMPILING:
-        return "unknown", f"The new run compiles in {new:.0%} of its steps, which are left out."
+    before, after = measurements.values()
+    if verdict != "regression" and (hidden := _hidden_by_compiles(before, after, threshold)):
+        return "unknown", hidden
     for label, measured in measurements.items():
         if verdict == "pass" and measured.has_unattributed_work:
             return "unknown", (
@@ -160,6 +158,21 @@ def _verdict_and_reason(
         "pass": f"The whole interval is below {limit}.",
         "unknown": f"Too noisy: the interval spans {limit}. Record more steps, on a quiet machine.",
     }[verdict]
+
+
+def _hidden_by_compiles(before: Measurement, after: Measurement, threshold: float) -> str | None:
+    """The median leaves out steps that compile, which is fair only if they are few and cheap."""
+    runs = [(run, len(run.compiling) + len(run.lengths)) for run in (before, after)]
+    base, new = (len(run.compiling) / steps for run, steps in runs)
+    base_ns, new_ns = ((run.compiling_ns + sum(run.lengths)) / steps for run, steps in runs)
+    # One compile may be the last of the warm-up. Several are likely to go on.
+    recurs = len(after.compiling) > max(len(before.compiling), 1) and new > base
+    if new - base <= _MOSTLY_COMPILING and not (recurs and new_ns > (1 + threshold) * base_ns):
+        return None
+    return (
+        f"The new run compiles in {new:.0%} of its steps, which are left out. With them, the mean "
+        f"step went from {duration(base_ns)} to {duration(new_ns)}. See compile.recompiles."
+    )
 
 
 def _lacking_ranks(measurements: dict[str, Measurement]) -> str | None:
@@ -237,7 +250,8 @@ def _notes(
     if len(before.check.traces) != len(after.check.traces):
         yield (
             f"The base has {count(len(before.check.traces), 'trace')}, the new run "
-            f"{len(after.check.traces)}."
+            f"{len(after.check.traces)}. The steps of all of a run's traces are pooled, so a "
+            "directory must hold no older recording."
         )
     markers = [measured.check.traces[0].steps.source for measured in (before, after)]
     if all(markers) and markers[0] != markers[1]:

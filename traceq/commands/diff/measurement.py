@@ -48,6 +48,7 @@ class Measurement:
     has_unattributed_work: bool = False
     warmup: list[int] = field(default_factory=list)
     compiling: list[int] = field(default_factory=list)
+    compiling_ns: int = 0
     all_compile: bool = False
     # The median per step, by kind and name. The kinds are "part", "op", "kernel" and those of
     # `attribution`. In a run without whole steps, these are the totals of its busiest trace.
@@ -150,5 +151,7 @@ def _steady_steps(
         skipped = warm_up_steps(lengths) if warmup is None else warmup
         measured.warmup += [key[1] for key in keys[:skipped]]
         measured.compiling += [key[1] for key in keys[skipped:] if key[:2] in compiled]
+        timed = zip(keys[skipped:], lengths[skipped:], strict=True)
+        measured.compiling_ns += sum(length for key, length in timed if key[:2] in compiled)
         kept += [key for key in keys[skipped:] if key[:2] not in compiled]
     return kept

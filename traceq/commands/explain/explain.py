@@ -22,7 +22,7 @@ from traceq.commands.explain.result import Cause, ExplainResult
 from traceq.commands.run import warnings_about
 from traceq.formats.discover import Paths, as_list
 from traceq.integrity.results import CheckResult
-from traceq.path.graph import COMPUTE
+from traceq.path.graph import COMPUTE, PYTHON
 from traceq.query.dataset import Answer, Dataset, Round
 from traceq.query.gathered import engine_over
 from traceq.query.question import Question
@@ -131,7 +131,9 @@ def _why_not(gathered: Answer, path: PathCosts, check: CheckResult) -> str | Non
         return str(gathered)
     if any(each.code == "device-data-missing" for trace in check.traces for each in trace.findings):
         return "Without the device's work, the trace does not show what the step waited for."
-    return None if path.total else "The trace holds no work."
+    # Without steps, the path through an empty trace is still as long as the recording.
+    seen = {name for cost in path.by_code.values() for name in (*cost.by_name, *cost.by_line)}
+    return None if path.total and (path.steps or seen != {PYTHON}) else "The trace holds no work."
 
 
 def _table(answer: Answer) -> Table | None:

@@ -16,8 +16,9 @@ _COMPILED_CALL = re.compile("Torch-Compiled|TorchDynamo|CompiledFunction|triton_
 def diagnose(code: str, cost: Cost, setting: Setting) -> Diagnosis:
     found = _DIAGNOSES[code](cost, setting)
     found.evidence["name"] = cost.main_name
-    if code != SYNC and (line := main_part(cost.by_line, cost.total)):
-        found.message += f" The largest part is under {place(line)}."
+    if line := main_part(cost.by_line, cost.total):
+        lead = "The host then spends most" if code == SYNC else "The largest part is"
+        found.message += f" {lead} under {place(line)}."
         found.evidence["line"] = line
     step, length = cost.by_step.most_common(1)[0]
     if len(setting.steps) > 2 and length > 0.75 * cost.total:
@@ -115,6 +116,8 @@ def _launch(cost: Cost, setting: Setting) -> Diagnosis:
             if traits.has_stacks
             else f"Record with {stacks} (in traceq.capture, stacks=True) to see which."
         )
+        if not setting.is_pytorch:
+            remedy += ' If it fetches the batch, mark it with TraceAnnotation("next_batch").'
         return Diagnosis(message, remedy, "python.hot" if traits.has_stacks else "path.segments")
     if cost.is_mostly_long:
         remedy = "A few slow calls cost this, not the number of launches. Look at what they do."

@@ -73,16 +73,24 @@ def _nanoseconds(microseconds: Any) -> Column:
 
 def _decode_loosely(text: bytes) -> Run:
     loose = _LOOSE.decode(text)
-    # Half a nanosecond must round as in `RunDecoder`. Another reading may cut other runs, and a
-    # different start would look like a changed file.
-    start = np.array([_exact(event.ts, _EXACT_BELOW_US) for event in loose], np.int64)
-    dur = np.array([_exact(event.dur) for event in loose], np.int64)
+    start, dur = np.array(list(map(_times, loose)), np.int64).reshape(-1, 2).T.copy()
     events = []
     for event in loose:
         ph, cat, name, pid, tid, _, _, *rest = msgspec.structs.astuple(event)
         tid = tid if tid is None else _id(tid)
         events.append(Event(_text(ph), _text(cat), _text(name), _id(pid), tid, 0.0, NO_DUR, *rest))
     return Run(events, start, np.maximum(dur, UNFINISHED))
+
+
+def _times(event: _Loose) -> tuple[int, int]:
+    """An event that `RunDecoder` could have read is rounded as it would be there.
+
+    Otherwise half a nanosecond would depend on its neighbours, and so on where the file is split.
+    """
+    start = _exact(event.ts)
+    if abs(start) >= _EXACT_BELOW_US * 1000 or bytes(event.ts).startswith(b'"'):
+        return start, _exact(event.dur)
+    return _exact(event.ts, _EXACT_BELOW_US), _exact(event.dur, _EXACT_BELOW_US)
 
 
 def _exact(microseconds: msgspec.Raw, as_double_below: float = 0) -> int:

@@ -95,6 +95,10 @@ class EventStream(Generic[T, D]):
         self._read_trailer(is_bare)
 
     def _decoded_chunks(self) -> Iterator[T | Chunk[D]]:
+        """If the buffer is whole events, the next chunk does begin between two, as was guessed.
+
+        The first chunk that cannot be used is left in `_unread`, for the ordinary reading.
+        """
         while not self._unread and (chunk := next(self._chunks, None)):
             self._unread = memoryview(chunk.text)
             if chunk.decoded is None:

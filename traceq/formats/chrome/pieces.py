@@ -5,25 +5,31 @@ decoded only if it holds nothing but ordinary events. The stream uses the result
 between two events at that place, and otherwise reads the piece's text as it would any other.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Generator, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from traceq.base.limits import MIB
-from traceq.base.processes import process_pool, usable_cores
-from traceq.formats.chrome.classifier import NO_EVENT, Classifier, Kinds, Treatments, columns_of
+from traceq.base.processes import usable_cores
+from traceq.base.worker import Worker
+from traceq.formats.chrome.classifier import (
+    BEGIN_OR_END,
+    NO_EVENT,
+    Classifier,
+    Kinds,
+    Treatments,
+    columns_of,
+)
 from traceq.formats.chrome.json_events import NO_TIME, RunDecoder
 from traceq.formats.chrome.json_stream import Chunk, NotPlain, last_boundary, whole_runs
 from traceq.formats.events import Columns, Event, KindTable
 from traceq.formats.reader import ReadOptions
 from traceq.sources.layers import Chunks
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
 
 # A file that ends before this is read in less time than a process takes to start.
 SERIAL_BYTES = 24 * MIB
@@ -31,6 +37,7 @@ PIECE_BYTES = 3 * MIB // 2
 # One core decompresses and hands out the pieces, and cannot keep more than these busy.
 _MOST_WORKERS = 7
 _PIECES_PER_WORKER = 3
+_WORKER_MODULE = "traceq.formats.chrome.piece_worker"
 
 
 @dataclass
@@ -44,6 +51,9 @@ class Piece:
     treatment: Treatments
 
 
+_Result = Future[Piece | None]
+
+
 def decoded_ahead(chunks: Chunks, options: ReadOptions) -> Generator[Chunk[Piece], None, None]:
     read = 0
     for chunk in chunks:
@@ -52,12 +62,12 @@ def decoded_ahead(chunks: Chunks, options: ReadOptions) -> Generator[Chunk[Piece
             break
     else:
         return
-    workers = min((options.processes or usable_cores()) - 1, _MOST_WORKERS)
-    with process_pool(workers) as pool:
-        if pool:
-            yield from _Dispatcher(pool, workers, options.kept_args).in_order(_cut(chunks))
-        else:
-            yield from map(Chunk, chunks)
+    with ExitStack() as stack:
+        workers = []
+        with suppress(OSError):  # A limit on processes or files leaves us with fewer.
+            for _ in range(min((options.processes or usable_cores()) - 1, _MOST_WORKERS)):
+                workers.append(stack.enter_context(closing(Worker(_WORKER_MODULE))))
+        yield from _Dispatcher(workers, options.kept_args).in_order(_cut(chunks))
 
 
 def _cut(chunks: Chunks) -> Iterator[bytes]:
@@ -75,46 +85,52 @@ def _cut(chunks: Chunks) -> Iterator[bytes]:
 class _Dispatcher:
     """This process decodes a piece itself whenever the workers are busy, starting or dead."""
 
-    def __init__(self, pool: "Executor", workers: int, kept_args: frozenset[str]) -> None:
-        self._pool, self._kept_args = pool, kept_args
-        self._room = workers * _PIECES_PER_WORKER
-        self._decode_here = _PieceDecoder()
-        self._pending: deque[tuple[bytes, Future[Piece | None] | Piece | None]] = deque()
-        self._started = self._submit(b"")
+    def __init__(self, workers: list[Worker], kept_args: frozenset[str]) -> None:
+        self._kept_args, self._decode_here = kept_args, PieceDecoder()
+        # Each worker's open requests. Its answer to an empty piece shows that it has started.
+        self._asked: dict[Worker, list[_Result]] = {}
+        self._started = {worker: self._ask(worker, b"") for worker in workers}
 
     def in_order(self, texts: Iterator[bytes]) -> Iterator[Chunk[Piece]]:
+        pending: deque[tuple[bytes, _Result]] = deque()
+        most_pending = _PIECES_PER_WORKER * (len(self._started) + 1)
         for text in texts:
-            future = self._submit(text) if self._has_room() else None
-            self._pending.append((text, future or self._decode_here(text, self._kept_args)))
-            while self._pending and (
-                len(self._pending) > 2 * self._room or not _is_running(self._pending[0][1])
-            ):
-                yield self._oldest()
-        while self._pending:
-            yield self._oldest()
+            worker = min(self._asked, key=self._backlog, default=None)
+            has_room = worker and self._backlog(worker) < _PIECES_PER_WORKER
+            result = self._ask(worker, text) if worker and has_room else self._done_here(text)
+            pending.append((text, result))
+            while pending and (pending[0][1].done() or len(pending) > most_pending):
+                yield _as_chunk(*pending.popleft())
+        yield from itertools.starmap(_as_chunk, pending)
 
-    def _has_room(self) -> bool:
-        running = sum(_is_running(result) for _, result in self._pending)
-        return running < self._room and not _is_running(self._started)
+    def _backlog(self, worker: Worker) -> int:
+        asked = self._asked[worker]
+        while asked and asked[0].done() and not asked[0].exception():
+            del asked[0]
+        # A failed request is never removed, so a dead worker soon gets no more.
+        return len(asked) if self._started[worker].done() else _PIECES_PER_WORKER
 
-    def _submit(self, text: bytes) -> "Future[Piece | None] | None":
+    def _ask(self, worker: Worker, text: bytes) -> _Result:
         try:
-            return self._pool.submit(_decode_in_worker, text, self._kept_args)
-        except (RuntimeError, OSError):  # A worker has died, or could not be started.
-            return None
+            result = worker.ask(text, self._kept_args)
+        except RuntimeError as error:  # No thread could be started.
+            worker.close()
+            result = Future()
+            result.set_exception(error)
+        self._asked.setdefault(worker, []).append(result)
+        return result
 
-    def _oldest(self) -> Chunk[Piece]:
-        text, result = self._pending.popleft()
-        if result is not None and not isinstance(result, Piece):
-            result = None if result.exception() else result.result()
-        return Chunk(text, result)
+    def _done_here(self, text: bytes) -> _Result:
+        result: _Result = Future()
+        result.set_result(self._decode_here(text, self._kept_args))
+        return result
 
 
-def _is_running(result: "Future[Piece | None] | Piece | None") -> bool:
-    return result is not None and not isinstance(result, Piece) and not result.done()
+def _as_chunk(text: bytes, result: _Result) -> Chunk[Piece]:
+    return Chunk(text, None if result.exception() else result.result())
 
 
-class _PieceDecoder:
+class PieceDecoder:
     def __init__(self) -> None:
         self._classify, self._decode = Classifier(KindTable()), RunDecoder()
 
@@ -134,17 +150,10 @@ class _PieceDecoder:
     ) -> Columns:
         run = self._decode(array)
         kind, treatment = self._classify(run.events)
-        if (treatment >= NO_EVENT).any() or (run.start == NO_TIME).any():
+        if ((treatment == NO_EVENT) | (treatment == BEGIN_OR_END) | (run.start == NO_TIME)).any():
             raise NotPlain
         new = np.flatnonzero(np.isin(kind, list(firsts), invert=True))
         for at in np.sort(new[np.unique(kind[new], return_index=True)[1]]).tolist():
             event = firsts[kind.item(at)] = run.events[at]
             event.args = event.args.copy()  # The copy lets the text be freed.
         return columns_of(run, kind, treatment, kept_args)
-
-
-_workers_decoder = cache(_PieceDecoder)
-
-
-def _decode_in_worker(text: bytes, kept_args: frozenset[str]) -> Piece | None:
-    return _workers_decoder()(text, kept_args)

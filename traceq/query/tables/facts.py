@@ -2,6 +2,7 @@
 
 from traceq.integrity.verdict import Expectations, check_trace
 from traceq.producers import accelerators, collectives, xla
+from traceq.producers.compilers import COMPILES
 from traceq.query.tables.context import Context, Rows
 
 
@@ -36,6 +37,7 @@ def vocabulary(_: Context) -> Rows:
         "sync": accelerators.SYNCS,
         "xla sync": xla.SYNCS,
         "xla await": [xla.AWAIT],
+        "compile": COMPILES,
         "communication op": collectives.OPS,
     }
     return [(subject, pattern) for subject, patterns in subjects.items() for pattern in patterns]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from traceq.formats.capture_record import JAX_STEP
 from traceq.formats.events import Column, Mask
 from traceq.path import graph as kinds
 from traceq.path import host_waits
@@ -184,7 +185,8 @@ def _label(
         return Label(kinds.ALLOCATOR, allocating, line)
     if op and ops_compute and not _WAITING_OP.match(op):
         return Label(kinds.COMPUTE, op, line)
-    outside = f"{kinds.PYTHON} in {annotation}" if annotation else kinds.PYTHON
+    is_users = annotation and annotation != JAX_STEP
+    outside = f"{kinds.PYTHON} in {annotation}" if is_users else kinds.PYTHON
     return Label(kinds.LAUNCH, op or sync or outside, line, after_sync, is_launching)
 
 
