@@ -57,10 +57,10 @@ class Classifier:
 
 def columns_of(run: Run, kind: Kinds, treatment: Treatments, kept_args: frozenset[str]) -> Columns:
     args = isal_zlib.compress(args_as_lines(run.events, kept_args), 0) if kept_args else None
-    return Columns(kind, run.start, run.dur, hints_of(run.events, treatment), args)
+    return Columns(kind, run.start, run.dur, _hints_of(run.events, treatment), args)
 
 
-def hints_of(events: list[Event], treatment: Treatments) -> HintColumns:
+def _hints_of(events: list[Event], treatment: Treatments) -> HintColumns:
     hinted = np.flatnonzero(treatment == HINTED).tolist()
     hints = as_columns(hinted, _decode_hints([events[at].args or b"{}" for at in hinted]))
     if flows := np.flatnonzero(treatment == LAUNCH_FLOW).tolist():

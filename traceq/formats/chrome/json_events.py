@@ -87,13 +87,12 @@ def _times(event: _Loose) -> tuple[int, int]:
 
     Otherwise half a nanosecond would depend on its neighbours, and so on where the file is split.
     """
-    start = _exact(event.ts)
-    if abs(start) >= _EXACT_BELOW_US * 1000 or bytes(event.ts).startswith(b'"'):
-        return start, _exact(event.dur)
-    return _exact(event.ts, _EXACT_BELOW_US), _exact(event.dur, _EXACT_BELOW_US)
+    below = 0 if bytes(event.ts).startswith(b'"') else _EXACT_BELOW_US
+    start = _exact(event.ts, below)
+    return start, _exact(event.dur, below if abs(start) < below * 1000 else 0)
 
 
-def _exact(microseconds: msgspec.Raw, as_double_below: float = 0) -> int:
+def _exact(microseconds: msgspec.Raw, as_double_below: float) -> int:
     text = bytes(microseconds).strip(b'"')
     whole, _, decimals = text.partition(b".")
     try:

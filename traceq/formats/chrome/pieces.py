@@ -67,7 +67,10 @@ def decoded_ahead(chunks: Chunks, options: ReadOptions) -> Generator[Chunk[Piece
         with suppress(OSError):  # A limit on processes or files leaves us with fewer.
             for _ in range(min((options.processes or usable_cores()) - 1, _MOST_WORKERS)):
                 workers.append(stack.enter_context(closing(Worker(_WORKER_MODULE))))
-        yield from _Dispatcher(workers, options.kept_args).in_order(_cut(chunks))
+        if workers:
+            yield from _Dispatcher(workers, options.kept_args).in_order(_cut(chunks))
+        else:
+            yield from map(Chunk, chunks)
 
 
 def _cut(chunks: Chunks) -> Iterator[bytes]:
@@ -95,9 +98,9 @@ class _Dispatcher:
         pending: deque[tuple[bytes, _Result]] = deque()
         most_pending = _PIECES_PER_WORKER * (len(self._started) + 1)
         for text in texts:
-            worker = min(self._asked, key=self._backlog, default=None)
-            has_room = worker and self._backlog(worker) < _PIECES_PER_WORKER
-            result = self._ask(worker, text) if worker and has_room else self._done_here(text)
+            worker = min(self._asked, key=self._backlog)
+            has_room = self._backlog(worker) < _PIECES_PER_WORKER
+            result = self._ask(worker, text) if has_room else self._done_here(text)
             pending.append((text, result))
             while pending and (pending[0][1].done() or len(pending) > most_pending):
                 yield _as_chunk(*pending.popleft())

@@ -18,7 +18,6 @@ from traceq.formats.chrome.classifier import (
     Kinds,
     Treatments,
     columns_of,
-    hints_of,
 )
 from traceq.formats.chrome.json_events import NO_TIME, Run, RunDecoder
 from traceq.formats.chrome.json_mend import has_stray_backslash
@@ -49,11 +48,12 @@ class ChromeReader(Reader):
         return self._has_stray_backslash
 
     def batches(self, facts: Facts, wanted: ArgNames = None) -> Iterator[Batch]:
+        """These have no hints. Only the outline reads those, and it gets them from `columns`."""
         for read in self._read(facts, replace(self.options, processes=1)):
             assert not isinstance(read, Columns)
-            run, kind, treatment = read
+            run, kind, _ = read
             keep_args(run.events, wanted)
-            yield Batch(kind, run.start, run.dur, run.events.copy, hints_of(run.events, treatment))
+            yield Batch(kind, run.start, run.dur, run.events.copy)
 
     def columns(self, facts: Facts) -> Iterator[Columns]:
         for read in self._read(facts, self.options):
