@@ -1,17 +1,17 @@
 """Joins the ranks' graphs at their collectives, on one clock. One trace is a job too."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from traceq.base.coded import Coded
+from traceq.base.coded import Coded, distinct_rows, ranked
 from traceq.formats.events import Column, Mask
 from traceq.model import graph as kinds
 from traceq.model.collectives import SEND, Parts
-from traceq.model.graph import Edges, Graph, Small
+from traceq.model.graph import Edges, Graph, Periods, Small
 from traceq.model.labels import COMMUNICATION, Label
 from traceq.model.matching import Matches, match_parts
 from traceq.model.places import Places, find_places
@@ -157,36 +157,48 @@ def _steps(
     ranks: Sequence[Rank], run: Column, first: Column, shift: Column
 ) -> tuple[list[JobStep], Small]:
     """The steps in order, and the step of each piece. A step's number may recur."""
-    ends: dict[tuple[int, int | None, int], dict[int, int]] = defaultdict(dict)
-    ended: dict[object, int] = {}
-    keys: list[dict[int, object]] = []
-    batches: dict[object, Batch] = {}
-    for member, rank in enumerate(ranks):
-        seen: Counter[int] = Counter()
-        keys.append({})
-        for piece, step, number, is_measured in zip(
-            *(c.tolist() for c in rank.periods), strict=True
-        ):
-            seen[number] += step != NONE
-            key = int(run[member]), None if step == NONE else number, seen[number]
-            if is_measured:
-                ends[key][member], keys[-1][step] = int(first[member]) + piece, key
-                end = int(rank.graph.end[piece] + shift[member])
-                ended[key] = max(ended.get(key, end), end)
-                if step != NONE and (batch := rank.steps.batch[step]) and batch.phase:
-                    batches.setdefault(key, batch)
-    with_steps = {key[0] for key in ends if key[1] is not None}
-    kept = [key for key in ends if key[1] is not None or key[0] not in with_steps]
-    kept.sort(key=lambda key: (key[0], ended[key]))
-    position: dict[object, int] = {key: at for at, key in enumerate(kept)}
-    of_piece = []
-    for rank, own in zip(ranks, keys, strict=True):
-        numbers = [*range(int(rank.graph.step.max(initial=0)) + 1), NONE]
-        found = [position.get(own.get(step, own.get(NONE)), NONE) for step in numbers]
-        of_piece.append(np.array(found, np.int32)[rank.graph.step])
-    return [JobStep(key[0], key[1], ends[key], batches.get(key)) for key in kept], np.concatenate(
-        of_piece
-    )
+    member = np.repeat(np.arange(len(ranks)), [len(rank.periods.piece) for rank in ranks])
+    periods = Periods(*map(np.concatenate, zip(*(rank.periods for rank in ranks), strict=True)))
+    ended = np.concatenate([rank.graph.end[rank.periods.piece] for rank in ranks]) + shift[member]
+    is_step, number = periods.step != NONE, ranked(periods.number)[0]
+    # Periods are one step if they are the same recurrence of one number in one run.
+    _, numbered = distinct_rows(member, number, is_step)
+    _, same = distinct_rows(run[member], number, is_step, _occurrences(numbered) * is_step)
+    has_steps = np.isin(run[member], run[member[is_step & periods.is_measured]])
+    rows = np.flatnonzero(periods.is_measured & (is_step | ~has_steps))
+    rows = rows[np.argsort(same[rows], kind="stable")]
+    groups = np.split(rows, np.flatnonzero(np.diff(same[rows])) + 1) if len(rows) else []
+    groups.sort(key=lambda own: (run[member[own[0]]], ended[own].max(), own[0]))
+
+    steps, position = [], np.full(len(member), NONE, np.int32)
+    for at, own in enumerate(groups):
+        members, position[own] = member[own].tolist(), at
+        ends = dict(zip(members, (first[members] + periods.piece[own]).tolist(), strict=True))
+        step = JobStep(int(run[members[0]]), None, ends)
+        if is_step[own[0]]:
+            where = zip(members, periods.step[own].tolist(), strict=True)
+            batches = (ranks[each].steps.batch[at] for each, at in where)
+            batch = next((each for each in batches if each and each.phase), None)
+            step = step._replace(number=int(periods.number[own[0]]), batch=batch)
+        steps.append(step)
+    by_rank = np.split(position, np.flatnonzero(np.diff(member)) + 1)
+    return steps, np.concatenate(list(map(_step_of_pieces, ranks, by_rank)))
+
+
+def _occurrences(values: Column) -> Column:
+    """For each value, how often it has occurred before."""
+    order, found = np.argsort(values, kind="stable"), np.empty_like(values)
+    found[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return found
+
+
+def _step_of_pieces(rank: Rank, of_period: Small) -> Small:
+    """A recording without whole steps is one step, which has all its pieces."""
+    is_whole = rank.periods.is_measured & (rank.periods.step != NONE)
+    otherwise = of_period[rank.periods.is_measured & ~is_whole].max(initial=NONE)
+    of_step = np.full(len(rank.steps.start) + 1, otherwise, np.int32)
+    of_step[rank.periods.step[is_whole]] = of_period[is_whole]
+    return of_step[rank.graph.step]
 
 
 def _side_by_side(
