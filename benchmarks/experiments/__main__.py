@@ -17,7 +17,7 @@ from benchmarks.experiments.changes import EXPERIMENTS, ON_CPU, ON_GPU
 from benchmarks.inputs import ROOT, WORK
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "7"))
-ENVIRONMENT = {
+CPU_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     # Otherwise glibc keeps taking fresh memory, whose page faults triple some ops' lengths.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -35,7 +35,8 @@ def record(python: object, workload: str, directory: Path, rounds: int) -> dict[
     module += "_on_gpu" if workload in ON_GPU else ""
     command = [str(each) for each in (python, "-m", module, workload, directory, rounds)]
     count = EXPERIMENTS[workload].ranks
-    shared = os.environ | ENVIRONMENT | {"WORLD_SIZE": str(count), "SCRATCH": str(directory)}
+    shared = os.environ | (CPU_ENVIRONMENT if workload in ON_CPU else {})
+    shared |= {"WORLD_SIZE": str(count), "SCRATCH": str(directory)}
     with contextlib.ExitStack() as stack:
         log = stack.enter_context((directory / "log.txt").open("w"))
         ranks = []

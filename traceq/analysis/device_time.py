@@ -9,12 +9,12 @@ from traceq.base.coded import Coded, combined
 from traceq.formats.events import Column, Mask
 from traceq.model import labels
 from traceq.model.graph import ON_DEVICE, ON_MAIN
-from traceq.model.job import Job, JobStep, ranges
+from traceq.model.job import Job, JobStep
 from traceq.model.labels import Label
 from traceq.model.spans import covered, joined, merged, running_maximum
 from traceq.model.steps import Steps
 from traceq.model.work import COLLECTIVE_THREADS, POOL, Work
-from traceq.work.nesting import NONE, Intervals
+from traceq.work.nesting import NONE, Intervals, ranges
 
 PARTS = "compute", "exposed_comm", "exposed_transfer", "input", "host", "idle"
 OTHER_DEVICE = "other device"

@@ -10,9 +10,8 @@ from traceq.base.coded import distinct_rows
 from traceq.formats.events import Column, Mask
 from traceq.model import labels
 from traceq.model.graph import NOWHERE
-from traceq.model.job import ranges
 from traceq.model.labels import Label
-from traceq.work.nesting import NONE
+from traceq.work.nesting import NONE, ranges
 
 Times = NDArray[np.float64]
 

@@ -8,9 +8,9 @@ import numpy as np
 from traceq.base.coded import Coded, combined
 from traceq.formats.events import Column, Mask
 from traceq.model.graph import NOWHERE, ON_MAIN
-from traceq.model.job import Job, JobStep, ranges
+from traceq.model.job import Job, JobStep
 from traceq.model.labels import QUEUED, Label
-from traceq.work.nesting import NONE
+from traceq.work.nesting import NONE, ranges
 
 
 class Path(NamedTuple):

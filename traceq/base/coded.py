@@ -42,11 +42,11 @@ class Coded(Generic[T]):
         """By a mask, or by positions of which -1 gives none."""
         if chosen.dtype == np.bool_:
             return Coded(self.codes[chosen], self.values)
-        return Coded(np.append(self.codes, -1).take(chosen), self.values)
+        return Coded(np.concatenate((self.codes, [-1])).take(chosen), self.values)
 
     def where(self, test: Callable[[T], object]) -> NDArray[np.bool_]:
         passes = np.array([*(bool(test(value)) for value in self.values), False])
-        return passes.take(self.codes)
+        return passes.take(self.codes) if passes.any() else np.zeros(len(self.codes), np.bool_)
 
     def numbers(self, convert: Callable[[T], int | None], otherwise: int = -1) -> _Numbers:
         converted = (otherwise if each is None else each for each in map(convert, self.values))

@@ -61,10 +61,16 @@ class Gaps:
     def after_sampling(self, since: int, until: int) -> int:
         """A server samples after its marker, and then copies the tokens to the host."""
         copied = int(pick(self._finishing, np.searchsorted(self._finishing, [since]), until)[0])
-        return copied + 1 if copied < until else self.split(since, until)
+        return copied + 1 if copied < until else self._split(since, until)
 
-    def split(self, since: int, until: int) -> int:
-        """When the earlier step has asked for the last of its work."""
+    def splits(self, since: Column, until: Column) -> Column:
+        """For each gap, when the earlier step has asked for the last of its work."""
+        found = since.copy()
+        has_work = np.searchsorted(self._start, since) < np.searchsorted(self._start, until)
+        found[has_work] = [*map(self._split, since[has_work].tolist(), until[has_work].tolist())]
+        return found
+
+    def _split(self, since: int, until: int) -> int:
         first, last = np.searchsorted(self._start, [since, until])
         if first == last:
             return since

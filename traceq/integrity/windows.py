@@ -72,8 +72,7 @@ def find_windows(
     apart = np.flatnonzero(follows[1:] & (since[1:] > until[:-1]))
     if len(apart) or steps.server:
         gaps = Gaps(outline, work, steps)
-        for at in apart.tolist():
-            until[at] = since[at + 1] = gaps.split(int(until[at]), int(since[at + 1]))
+        until[apart] = since[apart + 1] = gaps.splits(until[apart], since[apart + 1])
     if steps.server in (VLLM, SGLANG):
         busy_until = np.maximum(marker_end, _work_ends(work, since, until)[1])
         resumes = after_waits(outline, steps, np.maximum.accumulate(busy_until)[:-1])

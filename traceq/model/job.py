@@ -17,7 +17,7 @@ from traceq.model.matching import Matches, match_parts
 from traceq.model.places import Places, find_places
 from traceq.model.rank import Rank
 from traceq.vocabulary.serving import Batch
-from traceq.work.nesting import NONE, pick
+from traceq.work.nesting import NONE, pick, ranges
 
 # Ranks that seem to be further apart than this share no clock.
 _FURTHEST_NS = 3600 * 10**9
@@ -269,9 +269,3 @@ def _meet(graph: Graph, earliest: Column, matches: Matches, arrival: Column, bod
     onwards = onwards._replace(lag=(graph.start[body] - met).clip(max=0))
     graph.edges = Edges.joined(graph.edges, copies, in_lane, onwards)
     return last
-
-
-def ranges(since: Column, until: Column) -> Column:
-    """The positions of all these ranges, one range after another."""
-    counts = until - since
-    return np.asarray(np.arange(counts.sum()) + np.repeat(until - np.cumsum(counts), counts))

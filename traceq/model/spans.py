@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from traceq.base.coded import Coded
 from traceq.formats.events import Column, Mask
-from traceq.work.nesting import NONE, Intervals, as_positions, innermost
+from traceq.work.nesting import NONE, Intervals, as_positions, innermost, parents
 
 
 @dataclass
@@ -40,6 +41,11 @@ class Spans:
 
     def holds(self, inner: Intervals, slack: int = 0) -> Mask:
         return np.asarray(innermost(self.at, inner, slack) != NONE)
+
+    @cached_property
+    def parent(self) -> Column:
+        """The position of the innermost other span around each, or NONE."""
+        return parents(self.at)
 
     def outermost(self) -> "Spans":
         """Those that lie inside no other, in order of thread and time."""

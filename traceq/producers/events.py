@@ -47,10 +47,12 @@ class Events:
 
     def at(self, ids: Column) -> Intervals:
         """NONE gives the thread NONE."""
-        outline, known = self.outline, ids[ids != NONE]
+        outline, is_known = self.outline, ids != NONE
+        if is_known.all():
+            thread = self._thread_of_kind.take(outline.kind.take(ids))
+            return Intervals(thread, outline.start[ids] - self.shift, outline.end(ids) - self.shift)
         found = np.full((3, len(ids)), NONE)
-        times = outline.start[known] - self.shift, outline.end(known) - self.shift
-        found[:, ids != NONE] = self._thread_of_kind[outline.kind[known]], *times
+        found[:, is_known] = self.at(ids[is_known])
         return Intervals(*found)
 
     def kinds(self, ids: Column) -> Coded[Kind]:

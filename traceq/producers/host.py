@@ -1,5 +1,6 @@
 """What the host does, as far as it is the same for every producer."""
 
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from traceq.analysis.causes import STALLS
 from traceq.base.coded import Coded
 from traceq.formats import categories
-from traceq.formats.events import Column
+from traceq.formats.events import Column, Kind
 from traceq.integrity.markers import Markers
 from traceq.model import labels
 from traceq.model.host import Host
@@ -61,6 +62,15 @@ def users_annotations(spans: Spans, markers: Markers) -> Spans:
     return spans if markers.inferred else spans.only(~np.isin(spans.id, markers.spans))
 
 
+def _is_stall(cause: str, kind: Kind) -> bool:
+    return cause in _stalls_named(kind.name)
+
+
+@lru_cache(maxsize=1 << 14)  # A job's ranks have the same names.
+def _stalls_named(name: str) -> list[str]:
+    return [cause for cause, stall in STALLS.items() if stall.is_named and stall.is_named(name)]
+
+
 def find_stalls(events: Events, host: Host, steps: Steps, compiles: Spans) -> dict[str, Spans]:
     """The spans whose names say that they hold the step up, by cause."""
     allocating = host.stalls.get(labels.ALLOCATOR, Spans.joined())
@@ -70,10 +80,10 @@ def find_stalls(events: Events, host: Host, steps: Steps, compiles: Spans) -> di
     }
     stalls: dict[str, Spans] = {}
     for cause, stall in STALLS.items():
-        if not (is_named := stall.is_named):
+        if not stall.is_named:
             stalls |= {cause: given[cause]} if cause in given else {}
             continue
-        spans = events.finished(events.on_host(lambda kind: is_named(kind.name)))
+        spans = events.finished(events.on_host(partial(_is_stall, cause)))
         thread, start, end = spans.at
         # The profiler's records have no thread. They hold up the call in which they lie.
         is_overhead = events.kinds(spans.id).where(lambda kind: kind.category == _OVERHEAD)

@@ -1,8 +1,8 @@
 """The interface of a producer. Each part of the model is built when it is first used."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -46,6 +46,11 @@ class Hlo(NamedTuple):
     text: str | None
 
 
+@cache
+def _collective_matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
+    return matcher(map(str.lower, (*collectives.KERNELS, *patterns)))
+
+
 class TraceModel(ABC):
     # The args that it reads.
     ARGS: ClassVar[frozenset[str]]
@@ -59,7 +64,7 @@ class TraceModel(ABC):
         self._recordings = recordings
         self.scanned, self.summary = scanned, scanned.summary
         self.events = Events(scanned, self.ARGS)
-        self._is_collective = matcher(map(str.lower, (*collectives.KERNELS, *comm_patterns)))
+        self._is_collective = _collective_matcher(comm_patterns)
         self._peaks: dict[int, Peaks] = {NONE: Peaks("CPU", None, {})}
 
     @abstractmethod

@@ -13,6 +13,8 @@ from traceq.formats.outline import NEVER, Outline
 NONE = -1
 # Older traces have whole microseconds, so a launch may seem to outlast its op by one.
 ROUNDING_NS = 1000
+# With this many inner intervals for each holder, it pays to set aside first those near none.
+_MANY_TIMES = 32
 
 
 class Intervals(NamedTuple):
@@ -65,6 +67,22 @@ def innermost(holders: Intervals, inner: Intervals, slack: int = 0) -> Column:
     """
     if not len(holders.start) or not len(inner.start):
         return np.full(len(inner.start), NONE)
+    if len(inner.start) < _MANY_TIMES * len(holders.start):
+        return _innermost(holders, inner, slack)
+    found, near = np.full(len(inner.start), NONE), _during(holders, inner.start)
+    found[near] = _innermost(holders, inner.only(near), slack)
+    return found
+
+
+def _during(intervals: Intervals, times: Column) -> Column:
+    """The positions of the times at which some thread is in one of the intervals."""
+    order, by_start = np.argsort(times, kind="stable"), np.argsort(intervals.start)
+    since = np.searchsorted(times, intervals.start[by_start], "left", order)
+    until = np.searchsorted(times, np.maximum.accumulate(intervals.end[by_start]), "right", order)
+    return order[ranges(np.maximum(since, np.append(0, until[:-1])).clip(max=until), until)]
+
+
+def _innermost(holders: Intervals, inner: Intervals, slack: int) -> Column:
     own_keys, inner_keys = holders.start, inner.start
     if (holders.thread != holders.thread[0]).any():
         threads, starts = map(np.append, holders[:2], inner[:2])
@@ -124,8 +142,14 @@ def as_positions(chosen: Column | Mask) -> Column:
 
 def pick(values: NDArray[Any], positions: Column, otherwise: int = NONE) -> Column:
     """The values at those positions, and `otherwise` where the position is NONE."""
-    picked: Column = np.append(values, otherwise).take(positions)
+    picked: Column = np.concatenate((values, [otherwise])).take(positions)
     return picked
+
+
+def ranges(since: Column, until: Column) -> Column:
+    """The positions of all these ranges, one range after another."""
+    counts = until - since
+    return np.asarray(np.arange(counts.sum()) + np.repeat(until - np.cumsum(counts), counts))
 
 
 def is_among(wanted: Column, keys: Column) -> Mask:
@@ -135,8 +159,14 @@ def is_among(wanted: Column, keys: Column) -> Mask:
 
 def look_up(keys: Column, wanted: Column) -> Column:
     """The position of each wanted key's first occurrence, or NONE."""
-    distinct, first = np.unique(keys, return_index=True)
-    at = np.searchsorted(distinct, wanted)
-    known = at < len(distinct)
-    known[known] = distinct[at[known]] == wanted[known]
-    return pick(first, np.where(known, at, NONE))
+    if not len(keys):
+        return np.full(len(wanted), NONE)
+    least, most = int(keys.min()) - 1, int(keys.max()) + 1
+    # Events' ids lie close together, and a table of them all is quicker than a search.
+    if most - least < 4 * len(wanted) and least > ABSENT and most < NEVER:
+        table = np.full(most - least + 1, NONE)
+        table[keys[::-1] - least] = np.arange(len(keys) - 1, -1, -1)
+        return table.take(wanted.clip(least, most) - least)
+    order = np.argsort(keys, kind="stable")
+    at = order.take(np.searchsorted(keys.take(order), wanted), mode="clip")
+    return np.where(keys.take(at) == wanted, at, NONE)

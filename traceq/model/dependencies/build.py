@@ -181,11 +181,12 @@ def _into_ends(
 
 
 def _rounds(lanes: Lanes, communicates: Mask, start: Column, step_began: Column) -> Small:
-    asked = np.append(lanes.launched, start[len(lanes.work) :])
     launched, started = np.sort(lanes.launched[communicates]), np.sort(lanes.start[communicates])
+    work = len(lanes.work)
+    before = np.searchsorted(launched, np.append(lanes.launched, start[work:]))
     # One launch may hold many collectives, as a program's does.
-    least, most = np.searchsorted(launched, asked), np.searchsorted(launched, asked, "right")
-    before = np.searchsorted(started, start).clip(least, most)
+    most = np.searchsorted(launched, lanes.launched, "right")
+    before[:work] = np.searchsorted(started, start[:work]).clip(before[:work], most)
     rounds: Small = (before - np.searchsorted(launched, step_began)).clip(0).astype(np.int32)
     return rounds
 

@@ -8,7 +8,7 @@ import numpy as np
 from traceq.formats.events import Column, Mask, as_integer
 from traceq.model.spans import Spans
 from traceq.producers.events import Events
-from traceq.work.nesting import NONE, Intervals, innermost, look_up, parents, pick
+from traceq.work.nesting import NONE, Intervals, innermost, look_up, pick
 
 SEQUENCE = "Sequence number"
 _NODE = "autograd::engine::evaluate_function"
@@ -61,7 +61,7 @@ def read_autograd(events: Events, ops: Spans) -> Autograd:
     # A node inside another is for a recomputed op, and each thread counts on its own.
     node_number = pick(number, look_up(ops.id, nodes.id))
     keys = np.concatenate(
-        [2 * recorded_number + recomputed, 2 * node_number + (parents(nodes.at) != NONE)]
+        [2 * recorded_number + recomputed, 2 * node_number + (nodes.parent != NONE)]
     )
     order = np.lexsort((np.concatenate([recorded.at.start, nodes.at.start]), keys))
     is_op = order < len(recorded)

@@ -18,7 +18,7 @@ from traceq.formats.events import Column, Mask
 from traceq.model.code import Calls, Op, Units
 from traceq.model.spans import Spans
 from traceq.producers.events import Args, Events
-from traceq.work.nesting import NONE, look_up, parents, pick
+from traceq.work.nesting import NONE, look_up, pick
 
 ARGS = "Input Dims", "Input dims", "Input type", "Input Strides", "Concrete Inputs"
 
@@ -26,10 +26,10 @@ ARGS = "Input Dims", "Input dims", "Input type", "Input Strides", "Concrete Inpu
 def group(events: Events, ops: Spans, units: Units, op_of_unit: Column) -> Calls:
     """`op_of_unit` is the id of the op that launched each unit, or of the unit itself."""
     # On a device, most ops neither launch a kernel nor have a formula, and are left out.
-    ops = events.finished(
-        ops.only(ops.name.where(pytorch.formula_for) | np.isin(ops.id, op_of_unit))
-    )
-    parent, args = parents(ops.at), events.args(ops.id, *ARGS)
+    matters = ops.name.where(pytorch.formula_for) | np.isin(ops.id, op_of_unit)
+    matters &= events.outline.dur[ops.id] >= 0
+    ops = ops if matters.all() else ops.only(matters)
+    parent, args = ops.parent, events.args(ops.id, *ARGS)
     computes = np.flatnonzero(~units.communicates)
     computes = computes[np.argsort(units.start[computes], kind="stable")]
     op = look_up(ops.id, op_of_unit[computes])

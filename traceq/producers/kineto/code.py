@@ -16,7 +16,7 @@ from traceq.producers.kineto.work import is_communication_op
 from traceq.vocabulary import work_categories
 from traceq.vocabulary.frames import users_frame
 from traceq.vocabulary.inputs import is_input
-from traceq.work.nesting import NONE, ROUNDING_NS, Intervals, innermost, parents, pick
+from traceq.work.nesting import NONE, ROUNDING_NS, Intervals, innermost, pick
 
 ARGS = (SEQUENCE,)
 MODULE = "nn.Module: "
@@ -27,7 +27,7 @@ _OPTIMIZER_SPAN = re.compile(r"Optimizer\.(step|zero_grad)#|torch/optim/\S+: ste
 
 def own_times(events: Events, ops: Spans, steps: Steps) -> Units:
     """Each op with the time in which no other op runs inside it."""
-    own, parent = events.outline.dur[ops.id].clip(0), parents(ops.at)
+    own, parent = events.outline.dur[ops.id].clip(0), ops.parent
     np.subtract.at(own, parent[parent != NONE], own[parent != NONE].copy())
     asks = ops.named(lambda name: is_communication_op(name) or re.match("_?c10d|gloo:", name))
     none, start = np.full(len(ops), NONE), ops.at.start
@@ -114,7 +114,7 @@ def _latest(starts: Column, times: Column) -> Column:
 
 def _scopes(modules: Spans, sites: Intervals) -> Coded[str]:
     """The classes of the modules around each site, from the outermost."""
-    parent = parents(modules.at).tolist()
+    parent = modules.parent.tolist()
     classes = modules.name.map(
         lambda name: re.sub(r"^nn.Module: |_\d+$", "", name).replace("/", " ")
     )
