@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from traceq.base.coded import distinct_rows
 from traceq.engine.client import Engine
 from traceq.engine.inserts import NULL
+from traceq.formats.hints import ABSENT
+from traceq.formats.outline import NEVER
 from traceq.loading import lanes
-from traceq.work.nesting import NONE, Intervals, innermost, parents
+from traceq.work.nesting import NONE, Intervals, innermost, look_up, parents
 
 SPANS = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 20), st.integers(0, 12)), max_size=40)
 
@@ -34,6 +36,22 @@ def latest_around(holders, among, thread, start, length, slack=0):
 def test_innermost(holders, inner, slack):
     expected = [latest_around(holders, range(len(holders)), *span, slack) for span in inner]
     assert innermost(intervals(holders), intervals(inner), slack).tolist() == expected
+
+
+@settings(deadline=None)
+@given(SPANS, SPANS, st.integers(0, 2))
+def test_innermost_among_many_times_as_many(holders, inner, slack):
+    holders, inner = holders[:4], inner * 130
+    expected = {span: latest_around(holders, range(4), *span, slack) for span in set(inner)}
+    found = innermost(intervals(holders), intervals(inner), slack)
+    assert found.tolist() == [expected[span] for span in inner]
+
+
+@settings(deadline=None)
+@given(*[st.lists(st.integers(-3, 9) | st.sampled_from([ABSENT, NEVER]), max_size=20)] * 2)
+def test_look_up_finds_the_first(keys, wanted):
+    found = look_up(np.array(keys, np.int64), np.array(wanted, np.int64))
+    assert found.tolist() == [keys.index(each) if each in keys else NONE for each in wanted]
 
 
 @settings(deadline=None)
