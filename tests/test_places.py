@@ -115,8 +115,10 @@ def test_without_the_first_stage_a_long_last_one_is_no_straggler(job):
 
 def test_a_slow_rank_is_named_though_a_missing_one_hides_its_cost(job):
     assert codes(job({5: 4000}))["straggler"].evidence["rank"] == 5
-    summary = traceq.explain(job({5: 4000}, missing=(3,)), jobs=1).summary
-    assert "Slower than their peers: rank 5." in summary
+    part = job({5: 4000}, missing=(3,))
+    assert "Slower than their peers: rank 5." in traceq.explain(part, jobs=1).summary
+    ranks = traceq.load(part, jobs=1).run("ranks.stragglers").dropna(subset="verdict")
+    assert ranks[["rank", "verdict"]].values.tolist() == [[5, "straggler"]]
 
 
 def test_a_bubble_is_taken_out_of_the_messages_to_a_missing_rank_too(job):

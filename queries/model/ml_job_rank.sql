@@ -11,6 +11,8 @@
 -- @column straggler_share DOUBLE: If it is slower than its peers, the fraction of the steps' time that the slow ranks
 --   cost together, as in `traceq explain`. Otherwise 0.
 -- @column reason STRING: Why it is slower: `slower-device`, `more-work` or `host`. NULL if that cannot be told.
+-- @column may_cost_more LONG: 1 if it is slower than its peers and ranks are missing, which can hide what it costs.
 CREATE TABLE ml_job_rank (
-  cycle INTEGER, rank INTEGER, trace TEXT, stage INTEGER, peers INTEGER, straggler_share REAL, reason TEXT
+  cycle INTEGER, rank INTEGER, trace TEXT, stage INTEGER, peers INTEGER, straggler_share REAL, reason TEXT,
+  may_cost_more INTEGER
 );

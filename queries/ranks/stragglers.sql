@@ -4,7 +4,7 @@
 -- collective is left out, since it shows only when each profiler started.
 --
 -- @needs profile, collectives
--- @param least = 0.02: A straggler costs at least this share of the steps' time.
+-- @param least = 0.02: A straggler costs at least this share of the steps' time, unless missing ranks hide its cost.
 -- @param steps STEPS = 'all': Which steps: `whole`, `all`, `FIRST:LAST` or a phase.
 -- @column rank: The rank.
 -- @column verdict: `straggler` if it is slower than its peers, as in `traceq explain`. `no rank stands out` on the
@@ -81,7 +81,7 @@ WITH
       coalesce(sum(waited), 0) AS waited,
       coalesce(sum(came_last), 0) AS came_last,
       sum(in_all_steps) AS in_all_steps,
-      max(straggler_share) > 0 AND max(straggler_share) >= $least AS stands_out,
+      (max(straggler_share) > 0 AND max(straggler_share) >= $least) OR max(may_cost_more) AS stands_out,
       max(reason) AS reason,
       iif(max(stage) IS NULL AND sum(telling) > 0, NULL, max(straggler_share)) AS replayed
     FROM by_trace

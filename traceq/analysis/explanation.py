@@ -42,7 +42,7 @@ class Explanation:
     setting: Setting
     # The share of its device's peak that each modelled label reaches.
     of_peak: dict[Label, float]
-    # Ranks that are slower than their peers, though taking that out saves next to nothing.
+    # Ranks that are slower than their peers, however little taking that out saves.
     slow_ranks: list[int | str]
 
 
@@ -57,7 +57,7 @@ def explain(replay: Replay) -> Explanation:
             if (saved := state.total - after.total) >= 0:
                 if saved >= max(LEAST_SHARE * total, 1):
                     costs.append((code, saved, state is replay.recorded, _cost(state, change)))
-                elif code == "straggler":
+                if code == "straggler":
                     slow_ranks = change.evidence["ranks"]
                 state = after
 
@@ -119,10 +119,8 @@ def _setting(replay: Replay, member: int) -> Setting:
     job = replay.job
     traits = job.ranks[member].traits
     steps = [step.number for step in replay.steps if step.number is not None]
-    ranks = max(traits.fewest_ranks, *(rank.world_size or 0 for rank in job.ranks))
-    lacks_ranks = 2 * sum(len(step.ends) < ranks for step in replay.steps) > len(replay.steps)
     phase = replay.steps[0].phase if replay.steps else None
-    return Setting(traits, list(steps), lacks_ranks, job.has_loose_messages, _remedy_within, phase)
+    return Setting(traits, steps, replay.lacks_ranks, job.has_loose_messages, _remedy_within, phase)
 
 
 def _remedy_within(cost: Cost, setting: Setting) -> str:

@@ -69,6 +69,12 @@ class Replay:
         """What a total is divided by. Recordings without steps count once together."""
         return max(sum(step.number is not None for step in self.steps), 1)
 
+    @property
+    def lacks_ranks(self) -> bool:
+        """Whether most of the chosen steps lack some of the job's ranks."""
+        ranks = max(max(rank.traits.fewest_ranks, rank.world_size or 0) for rank in self.job.ranks)
+        return 2 * sum(len(step.ends) < ranks for step in self.steps) > len(self.steps)
+
     @cached_property
     def in_steps(self) -> Mask:
         """The pieces of the chosen steps."""

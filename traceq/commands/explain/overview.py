@@ -28,10 +28,12 @@ def judge(found: Explanation, replay: Replay, check: CheckResult) -> tuple[bool,
             " Some ranks are not here or lack these steps, so a slow one among them would pass for "
             "communication."
         )
-        if found.slow_ranks:
+        # A wait for a missing stage stays as it was, and hides what a faster rank would save.
+        is_costed = any(each.code == "straggler" for each in found.causes)
+        if found.slow_ranks and (not is_costed or replay.job.places.stage.max() > 0):
             words += (
                 f" Slower than their peers: {named_ranks(found.slow_ranks)}. Without the "
-                "missing ranks, what that costs cannot be told."
+                "missing ranks, its full cost cannot be told."
             )
     if computing < _LEAST_COMPUTATION or any(
         each.saving is not None and 20 * each.cost > found.total for each in found.causes

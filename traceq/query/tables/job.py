@@ -44,6 +44,8 @@ def ranks(replay: Replay) -> Iterator[Row]:
     share = 1 - replay.run(lengths).total / max(recorded.total, 1) if found else 0
     slow = {each.member: each.reason for each in reversed(found)}
     peers = {member: len(group) - 1 for group in job.places.peers for member in group.tolist()}
+    lacks_ranks = replay.lacks_ranks
     for at, rank in enumerate(job.ranks):
         place = None if stage[at] == NONE else int(stage[at]), peers.get(at, 0)
-        yield int(job.cycle[at]), rank.number, rank.path, *place, share * (at in slow), slow.get(at)
+        as_straggler = share * (at in slow), slow.get(at), at in slow and lacks_ranks
+        yield int(job.cycle[at]), rank.number, rank.path, *place, *as_straggler
