@@ -1,7 +1,7 @@
 """Time and work between two markers. Times are in µs."""
 
 import pytest
-from builders import US, call, kernel, kineto, note, only, query, rows, span, step
+from builders import US, call, kernel, kineto, note, only, query, rows, span, step, xspace
 
 import traceq
 
@@ -100,3 +100,10 @@ def test_kernels_with_the_id_0_take_the_launches_that_have_no_kernel(save):
 def test_rocms_own_copy_kernels_are_transfers(save):
     path = save(kineto(kernel("__amd_rocclr_copyBuffer", 5, 9, 1), kernel("gemm", 15, 9, 2)))
     assert query(path, "SELECT name FROM ml_transfer") == [("__amd_rocclr_copyBuffer",)]
+
+
+def test_they_are_in_an_xspace_too(save):
+    fill = "__amd_rocclr_fillBufferAligned.kd"
+    work = [(name, at, 9, {"kernel_details": "r"}) for name, at in ((fill, 5), ("gemm", 15))]
+    path = save(xspace({"/device:GPU:0": {"Stream #1": work}}), "host.xplane.pb")
+    assert query(path, "SELECT name FROM ml_transfer") == [(fill,)]

@@ -113,6 +113,7 @@ def test_without_the_first_stage_a_long_last_one_is_no_straggler(job):
     assert not {"straggler", "imbalance"} & codes(path).keys()
 
 
+@pytest.mark.filterwarnings("ignore::traceq.TruncatedTraceWarning")
 def test_a_slow_rank_is_named_though_a_missing_one_hides_its_cost(job):
     assert codes(job({5: 4000}))["straggler"].evidence["rank"] == 5
     part = job({5: 4000}, missing=(3,))

@@ -116,6 +116,8 @@ def _categorise_xla(kind: Kind, plane: str, line: str) -> None:
         kind.category = "gpu_memset" if is_fill else "gpu_memcpy"
     elif kind.role or "/device:" in plane:
         kind.category = _OF_XLA_ROLE.get(kind.role, "")
+        # Some kernels are the runtime's own copies and fills.
+        kind.role = accelerators.role_of(kind.category, kind.name) or kind.role
     elif kind.name.startswith("$"):
         kind.category = PYTHON
     elif "step_num" in kind.arg_names:

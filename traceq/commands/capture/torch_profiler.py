@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from traceq.base import system
 from traceq.base.errors import TraceqError
+from traceq.commands.backward import is_in_backward
 from traceq.commands.capture.profiler import Settings
 from traceq.formats.capture_record import KEY, CaptureRecord, Ending
 
@@ -87,8 +88,7 @@ class TorchProfiler:
         self._is_prepared = True
 
     def _refuse_a_backward_pass(self) -> None:
-        """Autograd would undo the start when its task ends, and PyTorch would crash at the stop."""
-        if self._torch._C._current_graph_task_id() != -1:
+        if is_in_backward():
             self._is_prepared = False
             raise RuntimeError("a step begins inside backward(), where no profiler can start")
 

@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 from traceq.base.errors import TraceqError
+from traceq.commands.backward import is_in_backward
 from traceq.commands.record.plan import WATCHING
 from traceq.commands.record.recorder import Candidate, Recorder
-from traceq.commands.record.torch_steps import is_in_backward
 from traceq.commands.record.wrapping import wrapped
 
 # These return before their work is done, and a class must stay a class.

@@ -68,7 +68,7 @@ def _why_nothing(plan: Plan, status: int) -> str:
     elif module:
         why = (
             f"{plan.step_at} was never called by that name. Give --step-at the module that defines "
-            "it, and a function outside jax.jit and torch.compile."
+            "it, and a function outside jax.jit, torch.compile and backward()."
         )
     else:
         why = f"no PyTorch optimizer stepped, and no jitted program repeated. {_NAME_THEM}"

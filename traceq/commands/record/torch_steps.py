@@ -5,6 +5,7 @@ import weakref
 from functools import wraps
 from typing import Any
 
+from traceq.commands.backward import is_in_backward
 from traceq.commands.record.plan import WATCHING
 from traceq.commands.record.recorder import Candidate, Recorder
 from traceq.commands.record.wrapping import wrapped
@@ -19,12 +20,6 @@ def follow(recorder: Recorder) -> None:
 def _compiles() -> int:
     dynamo = sys.modules.get("torch._dynamo.utils")
     return int(dynamo.counters.get("stats", {}).get("unique_graphs", 0)) if dynamo else 0
-
-
-def is_in_backward() -> bool:
-    """Starting or stopping the profiler there crashes, since autograd restores its state after."""
-    native = sys.modules.get("torch._C")
-    return bool(native and native._current_graph_task_id() != -1)
 
 
 class _AfterBackward:
