@@ -4,6 +4,8 @@ import functools
 import http.server
 import io
 import json
+import subprocess
+import sys
 import tarfile
 import threading
 import zipfile
@@ -150,3 +152,20 @@ def test_http_without_ranges(server, save, tmp_path):
         found = only(f"{server}/{name}")
         assert (found.verdict, found.steps.recorded) == ("complete", 7)
     assert query(f"{server}/trace.json", "SELECT count(*) FROM ml_step") == [(7,)]
+
+
+# Modules that something still holds, as a framework may, are emptied one by one at the exit.
+HOLDS_MODULES = """
+import sys, traceq, traceq.sources.spool, fsspec.implementations.http
+sys.held = traceq.sources.spool, fsspec.implementations.http
+print(traceq.check(sys.argv[1]).verdict)
+"""
+
+
+def test_a_half_read_tar_is_closed_before_python_unloads_its_driver(server, save, tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(save(bytes(2 << 20), "a"), "a")
+        archive.add(save(trace(3)), "trace.json")
+    command = [sys.executable, "-c", HOLDS_MODULES, f"{server}/a.tar"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("complete\n", "")

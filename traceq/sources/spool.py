@@ -30,7 +30,9 @@ class Unavailable(Exception):
 class Spool:
     def __init__(self, archive: Source) -> None:
         self._lock = threading.Lock()
-        self._chunks = unwrap(archive.stored_chunks(), [])
+        self._chunks = unwrap(stored := archive.stored_chunks(), [])
+        # A driver cannot close its stream once Python has begun to unload modules.
+        weakref.finalize(self, stored.close)
         self._file: int | None = None
         self._is_broken = False
         # Where each block begins, in the tar and in the copy. The last entries are the ends.
