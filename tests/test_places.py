@@ -119,7 +119,20 @@ def test_a_slow_rank_is_named_though_a_missing_one_hides_its_cost(job):
     part = job({5: 4000}, missing=(3,))
     assert "Slower than their peers: rank 5." in traceq.explain(part, jobs=1).summary
     ranks = traceq.load(part, jobs=1).run("ranks.stragglers").dropna(subset="verdict")
-    assert ranks[["rank", "verdict"]].values.tolist() == [[5, "straggler"]]
+    assert ranks[["rank", "verdict"]].values.tolist() == [[5, "slower than the peers here"]]
+
+
+def test_one_stage_alone_does_not_give_a_stragglers_full_cost(samples):
+    paths = [samples / f"pipelines/one_slow_gpu/rank{rank}.json.gz" for rank in range(4)]
+    summary = traceq.explain(paths, jobs=1).summary
+    assert "rank 0. Without the missing ranks, the full cost cannot be told" in summary
+
+
+@pytest.mark.filterwarnings("ignore::traceq.TruncatedTraceWarning")
+def test_a_rank_whose_evening_out_saves_nothing_is_not_named(samples):
+    paths = [samples / f"pipelines/uneven_sequences/rank{rank}.json.gz" for rank in (8, 24)]
+    verdicts = traceq.load(paths, jobs=1).run("ranks.stragglers")["verdict"]
+    assert verdicts.dropna().tolist() == ["no rank stands out"]
 
 
 def test_a_bubble_is_taken_out_of_the_messages_to_a_missing_rank_too(job):

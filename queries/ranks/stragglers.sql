@@ -4,11 +4,11 @@
 -- collective is left out, since it shows only when each profiler started.
 --
 -- @needs profile, collectives
--- @param least = 0.02: A straggler costs at least this share of the steps' time, unless missing ranks hide its cost.
+-- @param least = 0.02: A straggler costs at least this share of the steps' time.
 -- @param steps STEPS = 'all': Which steps: `whole`, `all`, `FIRST:LAST` or a phase.
 -- @column rank: The rank.
--- @column verdict: `straggler` if it is slower than its peers, as in `traceq explain`. `no rank stands out` on the
---   first row if none is.
+-- @column verdict: `straggler` if it is slower than its peers, as in `traceq explain`. `slower than the peers here`
+--   if missing ranks may hide what that costs. `no rank stands out` on the first row if no rank is either.
 -- @column caused_ns: The others' mean wait, summed over the collectives to which it came last.
 -- @column per_step_ns: That, for one step; or its mean in the steps after the first, if that is more. In a pipeline a
 --   rank also comes late through no fault of its own, so there, and without collectives, this is what the stragglers
@@ -81,18 +81,23 @@ WITH
       coalesce(sum(waited), 0) AS waited,
       coalesce(sum(came_last), 0) AS came_last,
       sum(in_all_steps) AS in_all_steps,
-      (max(straggler_share) > 0 AND max(straggler_share) >= $least) OR max(may_cost_more) AS stands_out,
+      max(straggler_share) > 0 AND max(straggler_share) >= $least AS stands_out,
+      max(may_cost_more) AS may_cost_more,
       max(reason) AS reason,
       iif(max(stage) IS NULL AND sum(telling) > 0, NULL, max(straggler_share)) AS replayed
     FROM by_trace
     GROUP BY member
   ),
-  judged AS (SELECT *, row_number() OVER (ORDER BY stands_out DESC, caused DESC, waited, rank) AS place FROM by_rank)
+  judged AS (
+    SELECT *, row_number() OVER (ORDER BY stands_out DESC, may_cost_more DESC, caused DESC, waited, rank) AS place
+    FROM by_rank
+  )
 SELECT
   rank,
   CASE
     WHEN stands_out THEN 'straggler'
-    WHEN place = 1 AND NOT max(stands_out) OVER () THEN 'no rank stands out'
+    WHEN may_cost_more THEN 'slower than the peers here'
+    WHEN place = 1 THEN 'no rank stands out'
   END AS verdict,
   caused AS caused_ns,
   CAST(coalesce(replayed * whole_span, in_all_steps) AS INTEGER) / steps AS per_step_ns,
@@ -101,6 +106,6 @@ SELECT
   came_last,
   collectives,
   trace,
-  iif(stands_out, reason, NULL) AS reason
+  iif(stands_out OR may_cost_more, reason, NULL) AS reason
 FROM judged
 ORDER BY place;

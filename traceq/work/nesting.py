@@ -166,7 +166,7 @@ def look_up(keys: Column, wanted: Column) -> Column:
     if most - least < 4 * len(wanted) and least > ABSENT and most < NEVER:
         table = np.full(most - least + 1, NONE)
         table[keys[::-1] - least] = np.arange(len(keys) - 1, -1, -1)
-        return np.asarray(table.take(wanted.clip(least, most) - least))
+        return np.asarray(table.take(wanted.astype(np.int64).clip(least, most) - least))
     order = np.argsort(keys, kind="stable")
     at = order.take(np.searchsorted(keys.take(order), wanted), mode="clip")
     return np.where(keys.take(at) == wanted, at, NONE)

@@ -30,10 +30,11 @@ def judge(found: Explanation, replay: Replay, check: CheckResult) -> tuple[bool,
         )
         # A wait for a missing stage stays as it was, and hides what a faster rank would save.
         is_costed = any(each.code == "straggler" for each in found.causes)
-        if found.slow_ranks and (not is_costed or replay.job.places.stage.max() > 0):
+        has_messages = any(rank.traits.messages for rank in replay.job.ranks)
+        if found.slow_ranks and (has_messages or not is_costed):
             words += (
                 f" Slower than their peers: {named_ranks(found.slow_ranks)}. Without the "
-                "missing ranks, its full cost cannot be told."
+                "missing ranks, the full cost cannot be told."
             )
     if computing < _LEAST_COMPUTATION or any(
         each.saving is not None and 20 * each.cost > found.total for each in found.causes

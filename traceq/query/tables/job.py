@@ -44,8 +44,9 @@ def ranks(replay: Replay) -> Iterator[Row]:
     share = 1 - replay.run(lengths).total / max(recorded.total, 1) if found else 0
     slow = {each.member: each.reason for each in reversed(found)}
     peers = {member: len(group) - 1 for group in job.places.peers for member in group.tolist()}
-    lacks_ranks = replay.lacks_ranks
+    # As in `explain`, a rank whose evening out would lengthen the step is not named.
+    may_cost_more = replay.lacks_ranks and share >= 0
     for at, rank in enumerate(job.ranks):
         place = None if stage[at] == NONE else int(stage[at]), peers.get(at, 0)
-        as_straggler = share * (at in slow), slow.get(at), at in slow and lacks_ranks
+        as_straggler = share * (at in slow), slow.get(at), at in slow and may_cost_more
         yield int(job.cycle[at]), rank.number, rank.path, *place, *as_straggler
