@@ -16,7 +16,7 @@ import traceq
 from benchmarks.experiments.changes import EXPERIMENTS, ON_CPU, ON_GPU
 from benchmarks.inputs import ROOT, WORK
 
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", "7"))
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "15"))
 CPU_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     # Otherwise glibc keeps taking fresh memory, whose page faults triple some ops' lengths.
