@@ -1,23 +1,21 @@
-"""Prints a table of docs/experiments.md."""
+"""python -m benchmarks.experiments [WORKLOAD...] prints the table of docs/experiments.md."""
 
-import argparse
 import contextlib
 import json
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import traceq
-from benchmarks.experiments.changes import EXPERIMENTS, ON_CPU, ON_GPU
 from benchmarks.inputs import ROOT, WORK
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "15"))
-CPU_ENVIRONMENT = {
+ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     # Otherwise glibc keeps taking fresh memory, whose page faults triple some ops' lengths.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -29,14 +27,44 @@ CPU_ENVIRONMENT = {
 }
 
 
+class Experiment(NamedTuple):
+    change: str
+    # `explain` should name the cause that is taken out as the first stall.
+    without: str | None = None
+    scale: str | None = None
+    ranks: int = 1
+    steps: str | None = None
+
+
+EXPERIMENTS = {
+    "loader": Experiment("A `DataLoader` gets a worker", "input"),
+    "jax_loader": Experiment("JAX: batches are decoded beforehand", "input", steps="1:7"),
+    "jax_hidden_loader": Experiment(
+        "JAX: 16 layers become 4, and a hidden loader comes out",
+        scale="class=compute:0.25",
+        steps="1:7",
+    ),
+    "slow_rank": Experiment("DDP: a rank's double batch is halved", "straggler", ranks=2),
+    "slower_op": Experiment("Attention gets twice the heads", scale="name=*attention*:2"),
+    "gpipe": Experiment("GPipe: 4 + 8 layers become 4 + 4", None, "class=compute,rank=1:0.5", 2),
+    "1f1b": Experiment("1F1B: 4 + 8 layers become 4 + 4", None, "class=compute,rank=1:0.5", 2),
+    "1f1b_past_even": Experiment(
+        "1F1B: 4 + 8 layers become 4 + 2", None, "class=compute,rank=1:0.25", 2
+    ),
+    "host": Experiment("A sort in Python is removed", "host"),
+    "garbage": Experiment("`gc.freeze()` empties each step's `gc.collect()`", "gc"),
+    "checkpoint": Experiment("`torch.save` in every fourth step is removed", "checkpoint"),
+    "evaluation": Experiment("An evaluation in every fourth step is removed", "occasional"),
+    "warm_up": Experiment("A lazy table is made before the recording", "warm-up"),
+}
+
+
 def record(python: object, workload: str, directory: Path, rounds: int) -> dict[str, list[float]]:
     """Writes the traces, and returns the step of each by the first rank's own clock."""
     module = "benchmarks.experiments." + ("in_jax" if "jax" in workload else "in_pytorch")
-    module += "_on_gpu" if workload in ON_GPU else ""
     command = [str(each) for each in (python, "-m", module, workload, directory, rounds)]
     count = EXPERIMENTS[workload].ranks
-    shared = os.environ | (CPU_ENVIRONMENT if workload in ON_CPU else {})
-    shared |= {"WORLD_SIZE": str(count), "SCRATCH": str(directory)}
+    shared = os.environ | ENVIRONMENT | {"WORLD_SIZE": str(count), "SCRATCH": str(directory)}
     with contextlib.ExitStack() as stack:
         log = stack.enter_context((directory / "log.txt").open("w"))
         ranks = []
@@ -58,20 +86,14 @@ def first_stall(trace: Path, options: dict[str, Any]) -> str | None:
     return next((code for code in codes if code not in ("compute", "memory-bound")), None)
 
 
-def record_anew(python: object, workload: str) -> None:
+def compare(python: object, workload: str) -> tuple[str, float, float]:
+    """Its row, its error, and the largest error of a replay with nothing changed."""
+    change, without, scale, _, steps = EXPERIMENTS[workload]
     directory = WORK / "experiments" / workload
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
     seconds = record(python, workload, directory, ROUNDS)
-    (directory / "seconds.json").write_text(json.dumps(seconds))
-
-
-def compare(workload: str) -> tuple[str, float, float]:
-    """Its row, its error, and the largest error of a replay with nothing changed."""
-    change, without, scale, _, steps = EXPERIMENTS[workload]
-    directory = WORK / "experiments" / workload
-    seconds = json.loads((directory / "seconds.json").read_text())
-    traces = [directory / f"before{number + 1}" for number in range(len(seconds["before"]))]
+    traces = [directory / f"before{number + 1}" for number in range(ROUNDS)]
     options = {"steps": steps, "jobs": 1, "cache": False}
     results = [
         traceq.whatif(each, scale=scale or (), without=without or (), **options) for each in traces
@@ -79,7 +101,7 @@ def compare(workload: str) -> tuple[str, float, float]:
     named = ""
     if without:
         firsts = [first_stall(each, options) for each in traces]
-        named = f"{firsts.count(without)} of {len(firsts)}"
+        named = f"{firsts.count(without)} of {ROUNDS}"
     before, after = median(seconds["before"]), median(seconds["after"])
     predicted = median(each.predicted_ns for each in results) / 1e9
     error = predicted / after - 1
@@ -91,16 +113,14 @@ def compare(workload: str) -> tuple[str, float, float]:
     return f"| {' | '.join(cells)} |", abs(error), unchanged
 
 
-def print_table(python: object, workloads: Collection[str] = ON_CPU, records: bool = True) -> None:
+def print_table(python: object, workloads: Sequence[str] = ()) -> None:
     if unknown := set(workloads) - EXPERIMENTS.keys():
         raise SystemExit(f"There is no {min(unknown)}. Choose from: {', '.join(EXPERIMENTS)}.")
     print("\n| Change | `whatif` | Before | Predicted | Measured | Error | Noise | First stall |")
     print("|---|---|---:|---:|---:|---:|---:|---:|")
     errors, unchanged = [], 0.0
-    for workload in workloads:
-        if records:
-            record_anew(python, workload)
-        row, error, of_replay = compare(workload)
+    for workload in workloads or EXPERIMENTS:
+        row, error, of_replay = compare(python, workload)
         print(row, flush=True)
         errors.append(error)
         unchanged = max(unchanged, of_replay)
@@ -109,10 +129,4 @@ def print_table(python: object, workloads: Collection[str] = ON_CPU, records: bo
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser("python -m benchmarks.experiments", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="by default, all those for the CPU")
-    parser.add_argument("--gpu", action="store_true", help="run those for a GPU")
-    parser.add_argument("--recorded", action="store_true", help="use the last run's traces")
-    given = parser.parse_args()
-    chosen = given.workloads or (ON_GPU if given.gpu else ON_CPU)
-    print_table(sys.executable, chosen, records=not given.recorded)
+    print_table(sys.executable, sys.argv[1:])
