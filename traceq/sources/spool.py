@@ -11,6 +11,7 @@ import tempfile
 import threading
 import weakref
 from bisect import bisect_right
+from collections.abc import Generator
 from functools import lru_cache
 from typing import IO, cast
 
@@ -31,8 +32,7 @@ class Spool:
     def __init__(self, archive: Source) -> None:
         self._lock = threading.Lock()
         self._chunks = unwrap(stored := archive.stored_chunks(), [])
-        # A driver cannot close its stream once Python has begun to unload modules.
-        weakref.finalize(self, stored.close)
+        weakref.finalize(self, _close, stored)
         self._file: int | None = None
         self._is_broken = False
         # Where each block begins, in the tar and in the copy. The last entries are the ends.
@@ -77,6 +77,12 @@ class Spool:
             raise Unavailable
         self._offsets.append(self._offsets[-1] + len(packed))
         self._starts.append(self._starts[-1] + len(block))
+
+
+def _close(stream: Generator[bytes, None, None]) -> None:
+    """This cannot wait until Python unloads its modules, since a driver needs its own."""
+    with contextlib.suppress(ValueError):  # After Ctrl-C, a thread may still be reading it.
+        stream.close()
 
 
 def whole(archive: Source, listing: str) -> IO[bytes]:
