@@ -118,7 +118,7 @@ def _cost(state: Outcome, change: Change) -> Cost:
 def _setting(replay: Replay, member: int) -> Setting:
     job = replay.job
     traits = job.ranks[member].traits
-    steps = [step.number for step in replay.steps if step.number is not None]
+    steps: list[int | None] = [step.number for step in replay.steps if step.number is not None]
     phase = replay.steps[0].phase if replay.steps else None
     return Setting(traits, steps, replay.lacks_ranks, job.has_loose_messages, _remedy_within, phase)
 
