@@ -102,8 +102,11 @@ def test_rocms_own_copy_kernels_are_transfers(save):
     assert query(path, "SELECT name FROM ml_transfer") == [("__amd_rocclr_copyBuffer",)]
 
 
-def test_they_are_in_an_xspace_too(save):
+@pytest.mark.parametrize("name", ["converted.json", "converted.pftrace"])
+def test_in_an_xspace_they_are_kernels_and_stay_so_when_converted(save, tmp_path, name):
     fill = "__amd_rocclr_fillBufferAligned.kd"
     work = [(name, at, 9, {"kernel_details": "r"}) for name, at in ((fill, 5), ("gemm", 15))]
     path = save(xspace({"/device:GPU:0": {"Stream #1": work}}), "host.xplane.pb")
-    assert query(path, "SELECT name FROM ml_transfer") == [(fill,)]
+    traceq.convert(path, tmp_path / name)
+    for each in (path, tmp_path / name):
+        assert query(each, "SELECT name FROM ml_kernel ORDER BY ts") == [(fill,), ("gemm",)]

@@ -110,14 +110,13 @@ def _categorise_xla(kind: Kind, plane: str, line: str) -> None:
     """A converted file has its categories already, and a .pftrace keeps no names of args."""
     kind.role = kind.role or xla.role_of(kind.name, kind.arg_names, plane, line)
     if kind.category:
-        kind.role = roles.XLA_OP if kind.category == OP else kind.role
+        # ROCm's own copy kernels are kernels in an XSpace, and stay so when it is converted.
+        kind.role = {OP: roles.XLA_OP, "kernel": roles.KERNEL}.get(kind.category, kind.role)
     elif kind.role == roles.TRANSFER:
         is_fill = "memset_details" in kind.arg_names or kind.name.startswith("Memset")
         kind.category = "gpu_memset" if is_fill else "gpu_memcpy"
     elif kind.role or "/device:" in plane:
         kind.category = _OF_XLA_ROLE.get(kind.role, "")
-        # Some kernels are the runtime's own copies and fills.
-        kind.role = accelerators.role_of(kind.category, kind.name) or kind.role
     elif kind.name.startswith("$"):
         kind.category = PYTHON
     elif "step_num" in kind.arg_names:
