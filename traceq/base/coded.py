@@ -117,3 +117,10 @@ def ranked(values: _Numbers) -> tuple[_Numbers, int]:
     """Each value's place among the distinct ones in order, and how many those are."""
     distinct, place = np.unique(values, return_inverse=True)
     return place, len(distinct)
+
+
+def occurrences(values: _Numbers) -> _Numbers:
+    """For each value, how often it has occurred before."""
+    order, found = np.argsort(values, kind="stable"), np.empty_like(values)
+    found[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return found

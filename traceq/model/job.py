@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from traceq.base.coded import Coded, distinct_rows, ranked
+from traceq.base.coded import Coded, distinct_rows, occurrences, ranked
 from traceq.formats.events import Column, Mask
 from traceq.model import graph as kinds
 from traceq.model.collectives import SEND, Parts
@@ -163,7 +163,7 @@ def _steps(
     is_step, number = periods.step != NONE, ranked(periods.number)[0]
     # Periods are one step if they are the same recurrence of one number in one run.
     _, numbered = distinct_rows(member, number, is_step)
-    _, same = distinct_rows(run[member], number, is_step, _occurrences(numbered) * is_step)
+    _, same = distinct_rows(run[member], number, is_step, occurrences(numbered) * is_step)
     has_steps = np.isin(run[member], run[member[is_step & periods.is_measured]])
     rows = np.flatnonzero(periods.is_measured & (is_step | ~has_steps))
     rows = rows[np.argsort(same[rows], kind="stable")]
@@ -177,19 +177,12 @@ def _steps(
         step = JobStep(int(run[members[0]]), None, ends)
         if is_step[own[0]]:
             where = zip(members, periods.step[own].tolist(), strict=True)
-            batches = (ranks[each].steps.batch[at] for each, at in where)
+            batches = (ranks[each].steps.batch[nth] for each, nth in where)
             batch = next((each for each in batches if each and each.phase), None)
             step = step._replace(number=int(periods.number[own[0]]), batch=batch)
         steps.append(step)
     by_rank = np.split(position, np.flatnonzero(np.diff(member)) + 1)
     return steps, np.concatenate(list(map(_step_of_pieces, ranks, by_rank)))
-
-
-def _occurrences(values: Column) -> Column:
-    """For each value, how often it has occurred before."""
-    order, found = np.argsort(values, kind="stable"), np.empty_like(values)
-    found[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
-    return found
 
 
 def _step_of_pieces(rank: Rank, of_period: Small) -> Small:

@@ -16,7 +16,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from traceq.base.coded import Coded, combined, distinct_rows
+from traceq.base.coded import Coded, combined, distinct_rows, occurrences
 from traceq.formats.events import Column, Mask
 from traceq.model.graph import LAUNCH, NOWHERE, ON_MAIN, QUEUE, Graph
 from traceq.model.labels import COMMUNICATION, LONG_NS, PYTHON, SHORT, Label
@@ -82,7 +82,7 @@ def _needed_edges(graph: Graph, is_fixed: Mask) -> Mask:
     _, row = distinct_rows(np.cumsum(is_fixed)[before], np.cumsum(~graph.follows)[after])
     order = np.lexsort((before, row))
     is_kept = is_fixed[after]
-    is_kept[order] |= (np.arange(len(row)) - np.searchsorted(row[order], row[order])) % _STRIDE == 0
+    is_kept[order] |= occurrences(row[order]) % _STRIDE == 0
 
     # A piece's time follows from the last one in its lane that something else held up.
     is_held = ~graph.follows | (graph.start > np.roll(graph.end, 1) + graph.gap)

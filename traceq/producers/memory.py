@@ -14,7 +14,7 @@ from traceq.formats.hints import ABSENT
 from traceq.model.memory import Lives, Origin, Usage
 from traceq.model.spans import Spans
 from traceq.producers.events import Events
-from traceq.work.nesting import NONE, innermost, parents
+from traceq.work.nesting import NONE, innermost
 
 # Names what asked for memory, given the name of each span around it and whether that is an op,
 # from the innermost outwards.
@@ -67,7 +67,7 @@ def around(events: Events, inner: Spans) -> tuple[Spans, Column, Column]:
     names, at = set(inner.name.values), inner.at
     spans = events.on_host(lambda kind: names and kind.name not in names)
     spans = spans.only(np.isin(spans.at.thread, at.thread))
-    return spans, innermost(spans.at, at._replace(end=at.start + 1)), parents(spans.at)
+    return spans, innermost(spans.at, at._replace(end=at.start + 1)), spans.parent
 
 
 def owners(events: Events, inner: Spans, owner: Owner) -> Coded[str | None]:

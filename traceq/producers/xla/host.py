@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from traceq.base.coded import combined
+from traceq.base.coded import combined, occurrences
 from traceq.formats import categories
 from traceq.integrity.markers import Markers
 from traceq.model.host import Host
@@ -60,7 +60,7 @@ def _awaits(events: Events) -> Spans:
     marks = events.on_host(lambda kind: kind.name == xla.AWAIT)
     marks = marks.only(np.lexsort((marks.at.start, marks.at.thread)))
     thread, start, end = marks.at
-    is_first = (np.arange(len(marks)) - np.searchsorted(thread, thread)) % 2 == 0
+    is_first = occurrences(thread) % 2 == 0
     at = np.flatnonzero(is_first[:-1] & (thread[1:] == thread[:-1]))
     return Spans(marks.id[at], Intervals(thread[at], start[at], end[at + 1]), marks.name.only(at))
 

@@ -10,7 +10,7 @@ from traceq.model.spans import merged
 from traceq.producers.host import lines_at
 from traceq.query.tables.context import Context, or_null
 from traceq.vocabulary import roles
-from traceq.work.nesting import NONE, innermost, parents, pick
+from traceq.work.nesting import NONE, innermost, pick
 
 
 def inputs(context: Context) -> Rows:
@@ -44,6 +44,6 @@ def beneath_notes(context: Context) -> Rows:
     counted = events.finished(counted)
     holder = innermost(counted.at, events.on_host(lambda kind: kind.category in notes).at)
     holders = np.unique(holder[holder != NONE])
-    parent = parents(counted.at) if len(holders) else counted.id * 0 + NONE
+    parent = counted.parent if len(holders) else counted.id * 0 + NONE
     inside = np.bincount(parent + 1, counted.at.end - counted.at.start, len(counted) + 1)[1:]
     return context.table(counted.id[holders], inside[holders])
